@@ -24,7 +24,7 @@ STUCK_SECONDS = WATCH_SECONDS[1] + 120
 
 
 class Cache:
-    """Watches `namespaces`, or the whole cluster if there are none."""
+    """Watches `namespaces`, or all if there are none. A cluster-scoped kind is always watched whole."""
 
     def __init__(self, client: Client, namespaces: Sequence[str] = (), silence_limit: float = SILENCE_LIMIT):
         self._client = client
@@ -54,7 +54,7 @@ class Cache:
             store = self._stores[identity] = Store()
             # Events bypass the apiserver's watch cache, so their watches get no bookmarks.
             silence = math.inf if kind in (CORE_EVENT, EVENT) else self._silence_limit
-            for namespace in self._namespaces:
+            for namespace in self._namespaces if kind.namespaced else [""]:
                 selection = Selection(namespace, selector, fields)
                 informer = Informer(self._client, kind, selection, store, transform, silence)
                 self._informers.append(informer)

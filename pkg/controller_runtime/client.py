@@ -1,13 +1,14 @@
 """Live reads and writes, as raw JSON."""
 
 import asyncio
+import copy
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Literal, Self, TypeVar
 
 from controller_runtime.config import ClusterConfig
 from controller_runtime.decoding import loads
-from controller_runtime.errors import Conflict, NotFound, error_for
+from controller_runtime.errors import AlreadyExists, Conflict, NotFound, error_for
 from controller_runtime.list_reader import read_list
 from controller_runtime.meta import Key, Kind, Object, key_of, merge_patch, status_of
 from controller_runtime.metrics import Metrics
@@ -138,6 +139,24 @@ class Client:
         """Replaces the object. Raises Conflict if it changed since `obj` was read."""
         return await self._write(kind, "PUT", kind.path(*key_of(obj)), body=_typed(kind, obj))
 
+    async def create_or_update(self, kind: Kind, key: Key, mutate: Callable[[Object], object]) -> Object:
+        """Lets `mutate` edit the live object, or a blank one, and writes it if that changed anything.
+
+        If another writer gets in between, it starts over from that writer's object.
+        """
+
+        async def read_and_write() -> Object:
+            live = await self.find(kind, key)
+            wanted = copy.deepcopy(live) if live else {"metadata": key._asdict()}
+            mutate(wanted)
+            if key_of(wanted) != key:
+                raise ValueError(f"mutate must not turn {key} into {key_of(wanted)}")
+            if live is None:
+                return await self.create(kind, wanted)
+            return live if wanted == live else await self.update(kind, wanted)
+
+        return await retry_on_conflict(read_and_write, conflicts=(Conflict, AlreadyExists))
+
     async def apply(self, kind: Kind, obj: Object, *, force: bool = False, subresource: str = "") -> Object:
         """Server-side apply. `force` takes over fields that another manager owns."""
         return await self._write(
@@ -201,10 +220,14 @@ def _typed(kind: Kind, obj: Object) -> Object:
     return {"apiVersion": kind.api_version, "kind": kind.kind, **obj}
 
 
-async def retry_on_conflict(read_and_write: Callable[[], Awaitable[T]], tries: int = 5) -> T:
+async def retry_on_conflict(
+    read_and_write: Callable[[], Awaitable[T]],
+    tries: int = 5,
+    conflicts: tuple[type[Exception], ...] = (Conflict,),
+) -> T:
     for _ in range(tries - 1):
         try:
             return await read_and_write()
-        except Conflict:
+        except conflicts:
             await asyncio.sleep(0.01)
     return await read_and_write()

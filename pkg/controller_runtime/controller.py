@@ -3,8 +3,7 @@
 import asyncio
 import time
 import uuid
-from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from typing import Self
 
 import structlog
@@ -13,21 +12,12 @@ from controller_runtime.errors import Conflict, KubernetesError, TerminalError
 from controller_runtime.meta import Key, Kind, Object, controller_of, key_of
 from controller_runtime.metrics import Metrics
 from controller_runtime.predicates import Predicate
+from controller_runtime.reconcile import Reconciler
 from controller_runtime.store import Change, Store
 from controller_runtime.workqueue import LOW_PRIORITY, WorkQueue
 
 log = structlog.get_logger()
 
-
-@dataclass(frozen=True)
-class Result:
-    """`requeue_after` asks for another reconcile in that many seconds, unless a change brings one sooner."""
-
-    requeue_after: float | None = None
-
-
-# Gets a key, never the change: it must work from the present state alone. Raising retries with backoff.
-Reconciler = Callable[[Key], Awaitable[Result | None]]
 Mapper = Callable[[Object], Iterable[Key]]
 
 
@@ -43,6 +33,7 @@ class Controller:
         self._workers = workers
         self._timeout = timeout
         self._sources: list[tuple[Store, Callable[[Change], None]]] = []
+        self._channels: list[asyncio.Queue[Key]] = []
         self._reconciling: set[asyncio.Task[None]] = set()
         self._stopping = False
         self._tasks: list[asyncio.Task[None]] = []
@@ -69,7 +60,8 @@ class Controller:
             if reference is None or reference["kind"] != owner.kind:
                 return []
             same_group = reference["apiVersion"].rpartition("/")[0] == owner.group
-            return [Key(key_of(obj).namespace, reference["name"])] if same_group else []
+            namespace = key_of(obj).namespace if owner.namespaced else ""
+            return [Key(namespace, reference["name"])] if same_group else []
 
         return self.watches(store, owner_key, *predicates)
 
@@ -85,17 +77,27 @@ class Controller:
         self._sources.append((store, enqueue))
         return self
 
+    def watches_channel(self, channel: asyncio.Queue[Key]) -> Self:
+        """Reconciles each key that is put on `channel`: for news that does not come from the apiserver."""
+        self._channels.append(channel)
+        return self
+
     async def run(self) -> None:
         """Returns after `stop`, once the reconciles under way are done."""
         for store, enqueue in self._sources:
             store.subscribe(enqueue)
         async with asyncio.TaskGroup() as workers:
             self._tasks = [workers.create_task(self._work()) for _ in range(self._workers)]
+            self._tasks += [workers.create_task(self._drain(channel)) for channel in self._channels]
 
     def stop(self) -> None:
         self._stopping = True
         for task in set(self._tasks) - self._reconciling:
             task.cancel()
+
+    async def _drain(self, channel: asyncio.Queue[Key]) -> None:
+        while not self._stopping:
+            self.queue.add(await channel.get())
 
     async def _work(self) -> None:
         task = asyncio.current_task()
@@ -113,9 +115,7 @@ class Controller:
                 self._time.observe(time.monotonic() - started)
                 self._reconciling.discard(task)
                 self.queue.done(key)
-            await asyncio.sleep(
-                0
-            )  # a reconcile with nothing to do never yields, and would starve the watches
+            await asyncio.sleep(0)  # a reconcile that never yields would starve the watches
 
     async def _process(self, key: Key, priority: int) -> str:
         """The one place that turns an outcome into a requeue. Returns the result's metric label."""

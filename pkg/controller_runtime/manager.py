@@ -14,14 +14,16 @@ import structlog
 from controller_runtime.auth import Reviewer
 from controller_runtime.cache import Cache
 from controller_runtime.client import Client
+from controller_runtime.clock import Clock
 from controller_runtime.config import ClusterConfig
-from controller_runtime.controller import Controller, Reconciler
+from controller_runtime.controller import Controller
 from controller_runtime.events import EventRecorder
 from controller_runtime.informer import SILENCE_LIMIT
 from controller_runtime.kinds import EVENT, LEASE
 from controller_runtime.leader import LeaderElection, LeaderElector
 from controller_runtime.metrics import Metrics
 from controller_runtime.rbac import Rule
+from controller_runtime.reconcile import Reconciler
 from controller_runtime.serving import Check, metrics_app, probe_app, serve, server_tls
 
 log = structlog.get_logger()
@@ -50,8 +52,9 @@ class ManagerOptions:
 class Manager:
     """Make it inside the event loop, add controllers, then `await run()`."""
 
-    def __init__(self, config: ClusterConfig, options: ManagerOptions) -> None:
+    def __init__(self, config: ClusterConfig, options: ManagerOptions, clock: Clock | None = None) -> None:
         self.options = options
+        self.clock = clock or Clock()
         self.metrics = Metrics()
         self.client = Client(config, field_manager=options.name, metrics=self.metrics)
         self.cache = Cache(self.client, options.namespaces, options.watch_silence_limit)
@@ -68,8 +71,10 @@ class Manager:
         self, name: str, reconcile: Reconciler, *, workers: int = 1, timeout: float | None = None
     ) -> Controller:
         """Adds a controller. It runs only on the leader, once the caches are synced."""
-        self._controllers.append(Controller(name, reconcile, self.metrics, workers, timeout))
-        return self._controllers[-1]
+        controller = Controller(name, reconcile, self.metrics, workers, timeout)
+        self._controllers.append(controller)
+        self.clock.on_advance.append(controller.queue.bring_forward)
+        return controller
 
     def add(self, runnable: Runnable, *, needs_leader: bool = True) -> None:
         """Adds a task, which is cancelled at the end. If it raises, the manager stops."""

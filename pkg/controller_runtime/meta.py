@@ -22,13 +22,14 @@ class Kind:
     api_version: str
     kind: str
     plural: str
+    namespaced: bool = True
 
     @property
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
 
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
-        scope = f"namespaces/{namespace}" if namespace else ""
+        scope = f"namespaces/{namespace}" if namespace and self.namespaced else ""
         parts = ("apis" if self.group else "api", self.api_version, scope, self.plural, name, subresource)
         return "/" + "/".join(filter(None, parts))
 
@@ -47,6 +48,10 @@ def labels_of(obj: Object) -> dict[str, str]:
 
 def annotations_of(obj: Object) -> dict[str, str]:
     return obj["metadata"].get("annotations") or {}
+
+
+def finalizers_of(obj: Object) -> list[str]:
+    return obj["metadata"].get("finalizers") or []
 
 
 def status_of(obj: Object) -> Object:

@@ -62,6 +62,11 @@ class WorkQueue(Generic[K]):
         self._failures[key] = failures + 1
         self.add(key, after=min(FIRST_BACKOFF * 2 ** min(failures, 30), MAX_BACKOFF), priority=priority)
 
+    def bring_forward(self, seconds: float) -> None:
+        """Shortens every delay, as if that much time had passed."""
+        for key, deadline in sorted(self._deadlines.items(), key=lambda entry: entry[1]):
+            self.add(key, after=deadline - seconds - self._loop.time(), priority=self._priorities[key])
+
     def forget(self, key: K) -> None:
         """Resets the key's backoff."""
         self._failures.pop(key, None)

@@ -3,7 +3,7 @@
 from controller_runtime.meta import Object
 
 
-def open_crd(api_version: str, kind: str) -> Object:
+def open_crd(api_version: str, kind: str, *, namespaced: bool = True) -> Object:
     """A CRD that takes any content, for another project's kind."""
     (group, version), plural = api_version.split("/"), f"{kind.lower()}s"
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
@@ -17,7 +17,7 @@ def open_crd(api_version: str, kind: str) -> Object:
         },
         "spec": {
             "group": group,
-            "scope": "Namespaced",
+            "scope": "Namespaced" if namespaced else "Cluster",
             "names": {"kind": kind, "plural": plural},
             "versions": [served | {"subresources": {"status": {}}}],
         },

@@ -1,8 +1,9 @@
 import asyncio
 
 import pytest
+from pydantic import BaseModel
 
-from controller_runtime import Controller, Key, Kind, Result, Store, TerminalError
+from controller_runtime import Controller, Key, Kind, Result, Store, TerminalError, typed
 from controller_runtime.errors import TransportError
 from controller_runtime.meta import controller_reference
 from controller_runtime.metrics import Metrics
@@ -118,3 +119,38 @@ async def test_a_mapper_that_raises_spoils_only_its_own_object():
     harness.controller.watches(harness.store, lambda each: [Key("ns", each["metadata"]["labels"]["to"])])
     await harness.run(obj("odd"), obj("good", labels={"to": "b"}))
     assert [name for name, _ in harness.calls] == ["b"]
+
+
+async def test_a_channel_wakes_the_keys_put_on_it_before_and_after_the_start():
+    harness, channel = Harness(), asyncio.Queue()
+    harness.controller.watches_channel(channel)
+    for name in "aab":
+        channel.put_nowait(Key("ns", name))
+    asyncio.get_running_loop().call_later(5, channel.put_nowait, Key("ns", "a"))
+    await harness.run()
+    assert [name for name, _ in harness.calls] == ["a", "b", "a"]
+
+
+class Sized(BaseModel):
+    size: int
+
+
+async def test_a_typed_reconciler_gets_the_model_and_waits_for_an_invalid_object_to_be_edited():
+    harness, seen, refused = Harness(), [], []
+
+    async def reconcile(model, raw):
+        seen.append((model, raw))
+
+    async def refuse(raw, faults):
+        refused.append(faults)
+
+    reconciler = typed(harness.store, Sized, reconcile, refuse)
+    harness.controller = Controller("c", reconciler, harness.metrics, 1, None).for_(harness.store)
+    mended = obj("a", 2) | {"size": 3}
+    await harness.run(obj("a") | {"size": "hunter2"}, mended)
+    await reconciler(Key("ns", "gone"))
+    assert seen == [(Sized(size=3), mended)]
+    [faults] = refused
+    assert faults.startswith("size: Input should be a valid integer")
+    assert "hunter2" not in faults
+    assert harness.count("terminal_reconcile_errors") == 1

@@ -33,14 +33,18 @@ def role(kind: str, name: str, rules: Iterable[Rule]) -> str:
 
 
 def roles() -> dict[Path, str]:
-    controllers = [*manager.RBAC, *declared_in("aiperf_operator.controllers")]
+    controllers = [
+        *manager.RBAC,
+        *declared_in("aiperf_operator.controllers"),
+        *declared_in("aiperf_operator.compat"),
+    ]
     return {
         CONFIG / "rbac/role.yaml": role("ClusterRole", "manager", controllers),
         CONFIG / "rbac/leader_election_role.yaml": role(
             "Role", "leader-election", manager.LEADER_ELECTION_RBAC
         ),
         CONFIG / "rbac/review_role.yaml": role("ClusterRole", "review", auth.RBAC),
-        CONFIG / "results/role.yaml": role("ClusterRole", "results", declared_in("aiperf_operator.results")),
+        CONFIG / "results/role.yaml": role("ClusterRole", "results", declared_in("aiperf_operator.service")),
     }
 
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from aiperf_operator.remote.target import Target as Target
+from aiperf_operator.cli.connection.target import Target
 
 if TYPE_CHECKING:
-    from aiperf_operator.remote.cluster import Cluster
+    from aiperf_operator.cli.connection.cluster import Cluster
 
 T = TypeVar("T")
 
@@ -71,7 +71,7 @@ def on_cluster(action: Callable[["Cluster"], Awaitable[T]], target: Target) -> T
     """Connects and runs `action`. Let errors rise: `main` turns them into a message."""
     import asyncio
 
-    from aiperf_operator.remote.cluster import connect
+    from aiperf_operator.cli.connection.cluster import connect
 
     async def run() -> T:
         async with connect(target) as cluster:

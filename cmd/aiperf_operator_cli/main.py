@@ -7,8 +7,8 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
-from aiperf_operator.remote.errors import explain
-from aiperf_operator.remote.text import for_terminal
+from aiperf_operator.cli.errors import explain
+from aiperf_operator.cli.text import for_terminal
 from aiperf_operator_cli import commands
 
 app = typer.Typer(

@@ -7,9 +7,9 @@ import random
 from collections import Counter
 from collections.abc import Callable
 
+from aiperf_operator.analysis.gate import INCONCLUSIVE, REGRESSION, judge_samples
+from aiperf_operator.analysis.samples import STRETCHES
 from aiperf_operator.api.baseline import Baseline, GatedMetric, Measurement
-from aiperf_operator.compare.gate import INCONCLUSIVE, REGRESSION, judge_samples
-from aiperf_operator.compare.samples import STRETCHES
 
 ROUNDS = 2000
 METRICS = [GatedMetric(metric_tag=f"metric_{number}", better="lower") for number in range(12)]

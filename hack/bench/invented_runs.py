@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from aiperf_operator.results.record import RunRecord, StoredFile, Verdict
+from aiperf_operator.store.record import RunRecord, StoredFile, Verdict
 from aiperf_operator.sweep.aggregate import snapshot
 from aiperf_operator.sweep.export import export_files
 from aiperf_operator.sweep.plan import resolve_sweep

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import aiohttp
 
-from aiperf_operator.remote.download import RECORD_FILE
-from aiperf_operator.results.record import RunRecord
+from aiperf_operator.cli.download import RECORD_FILE
+from aiperf_operator.store.record import RunRecord
 from controller_runtime.envtest import free_port
 from hack.bench.arena import OUR_COMMAND, arena
 from hack.bench.curves import BENCHMARK

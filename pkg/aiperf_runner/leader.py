@@ -9,16 +9,16 @@ from dataclasses import replace
 from typing import Any
 
 from aiperf_runner import cgroup
-from aiperf_runner.attach import AttachServer, has_the_port
+from aiperf_runner.delivery import Delivery
 from aiperf_runner.endpoint import Endpoint
 from aiperf_runner.engine import commands, config, output
 from aiperf_runner.engine.records import Tally
 from aiperf_runner.fleet import Roster
-from aiperf_runner.keeper import Keeper
+from aiperf_runner.nvidia_attach import AttachServer, has_the_port
 from aiperf_runner.outcome import Failure, Outcome, Reason
 from aiperf_runner.plan import ENGINE_API_PORT
 from aiperf_runner.pod import Pod
-from aiperf_runner.signs import Throttling, measure_signs
+from aiperf_runner.symptoms import Throttling, measure_signs
 
 RESET_RETRY_SECONDS = 60.0
 # How long an interrupted engine gets to write its summary, plus a share that grows with the records.
@@ -30,7 +30,7 @@ class Leader:
     def __init__(self, pod: Pod) -> None:
         self._pod = pod
         self._plan = plan = pod.plan
-        self._keeper = Keeper(pod, plan.results) if plan.results else None
+        self._delivery = Delivery(pod, plan.results) if plan.results else None
         self._roster = Roster(plan.fleet, pod.wake) if plan.fleet else None
         self._throttling = Throttling()
         self._attach = AttachServer()
@@ -56,18 +56,18 @@ class Leader:
         self._pod.processes.kill()
         outcome = self._outcome(failure, exit_code)
         self._pod.console.say(f"{outcome.reason}: {outcome.succeeded} succeeded, {outcome.failed} failed")
-        if self._keeper:
+        if self._delivery:
             leave_word(replace(outcome, storage_error="the pod was killed before its upload had ended"))
             self._report("shutdown")
-            outcome.storage_error = self._keeper.commit(outcome)
+            outcome.storage_error = self._delivery.commit(outcome)
         self._attach.end(outcome.reason)
         return outcome
 
     def _locate_files(self, rendered: config.Config) -> None:
         self._summary_file, records_file = output.file_names(rendered)
         self._tally = Tally(self._pod.artifacts / records_file)
-        if self._keeper:
-            self._keeper.records_file = records_file
+        if self._delivery:
+            self._delivery.records_file = records_file
 
     def _check(self) -> None:
         self._pod.check()
@@ -78,8 +78,8 @@ class Leader:
 
     def _prepare_and_start(self) -> None:
         pod, plan, fleet, roster = self._pod, self._plan, self._plan.fleet, self._roster
-        if self._keeper:
-            self._keeper.open()
+        if self._delivery:
+            self._delivery.open()
         rendered = pod.write_config()
         self._locate_files(rendered)
         if fleet is None and has_the_port(rendered, os.environ):
@@ -216,5 +216,5 @@ class Leader:
             },
         }
         self._attach.progress = progress
-        if self._keeper:
-            self._keeper.progress = progress | {"recordsFile": self._keeper.records_file}
+        if self._delivery:
+            self._delivery.progress = progress | {"recordsFile": self._delivery.records_file}

@@ -12,6 +12,6 @@ def command(
     target: flags.Target,
 ) -> None:
     """Print a stored run as a file for thresholds.baseline.file."""
-    from aiperf_operator.remote.download import print_baseline
+    from aiperf_operator.cli.download import print_baseline
 
     flags.on_cluster(lambda cluster: print_baseline(cluster, name), target)

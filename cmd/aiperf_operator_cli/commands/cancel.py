@@ -13,6 +13,6 @@ def command(
     target: flags.Target,
 ) -> None:
     """Stop a job or a sweep, keeping what was measured."""
-    from aiperf_operator.remote.run import cancel
+    from aiperf_operator.cli.run import cancel
 
     flags.on_cluster(lambda cluster: cancel(cluster, name, wait=wait), target)

@@ -37,6 +37,6 @@ def command(
     """Show how B differs from A, and whether that is more than noise."""
     import asyncio
 
-    from aiperf_operator.remote.compare import show_comparison
+    from aiperf_operator.cli.compare import show_comparison
 
     asyncio.run(show_comparison(target, a, b, confidence, output))

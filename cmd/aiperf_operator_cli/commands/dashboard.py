@@ -14,7 +14,7 @@ def command(
     target: flags.Target,
 ) -> None:
     """Open the dashboard, with your own rights."""
-    from aiperf_operator.remote.dashboard import serve_dashboard
+    from aiperf_operator.cli.dashboard import serve_dashboard
 
     with suppress(KeyboardInterrupt):
         flags.on_cluster(lambda cluster: serve_dashboard(cluster, port, browser=browser), target)

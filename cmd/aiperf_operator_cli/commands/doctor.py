@@ -15,7 +15,7 @@ def command(
     target: flags.Target,
 ) -> None:
     """Say why a job is stuck, or if the cluster is ready. Exits 1 on a problem."""
-    from aiperf_operator.remote.doctor import diagnose
+    from aiperf_operator.cli.doctor import diagnose
 
     code = flags.on_cluster(lambda cluster: diagnose(cluster, name, output), target)
     raise typer.Exit(code)

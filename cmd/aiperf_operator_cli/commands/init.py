@@ -22,7 +22,7 @@ def command(
     name: Annotated[str, typer.Option(help="What the names of its runs start with.")] = "benchmark",
 ) -> None:
     """Write a manifest to start from."""
-    from aiperf_operator.remote.starter import starter, write_new
+    from aiperf_operator.cli.starter import starter, write_new
 
     text = starter(kind, name, model, url, tokenizer)
     if file is None or str(file) == "-":

@@ -20,7 +20,7 @@ def command(
     target: flags.Target,
 ) -> None:
     """List jobs and sweeps."""
-    from aiperf_operator.remote.listing import list_live, list_stored
+    from aiperf_operator.cli.listing import list_live, list_stored
 
     if stored and (selector or all_namespaces):
         raise typer.BadParameter("it takes neither -l nor -A", param_hint="--stored")

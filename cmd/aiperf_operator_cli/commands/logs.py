@@ -15,7 +15,7 @@ def command(
     target: flags.Target,
 ) -> None:
     """Print a job's log, also after its pod is gone."""
-    from aiperf_operator.remote.logs import print_log
+    from aiperf_operator.cli.logs import print_log
 
     flags.on_cluster(
         lambda cluster: print_log(cluster, name, follow=follow, tail=tail, workers=all_pods), target

@@ -52,7 +52,7 @@ def command(
     flags.import_lean_logging()
     from aiperf_operator.controllers import operator
     from aiperf_operator.controllers.options import OperatorOptions
-    from aiperf_operator.results.client import ResultsClient
+    from aiperf_operator.service.client import ResultsClient
     from aiperf_operator.workload.options import WorkloadOptions
     from controller_runtime import LeaderElection, Manager, ManagerOptions
 

@@ -21,6 +21,6 @@ def command(
     """Write one HTML file that opens with no network."""
     import asyncio
 
-    from aiperf_operator.remote.report import write_report
+    from aiperf_operator.cli.report import write_report
 
     asyncio.run(write_report(target, name, file))

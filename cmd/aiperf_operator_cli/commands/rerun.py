@@ -12,7 +12,7 @@ def command(
     target: flags.Target,
 ) -> None:
     """Run a job or a sweep again, keeping its results. Exits as run does."""
-    from aiperf_operator.remote.run import rerun
+    from aiperf_operator.cli.run import rerun
 
     code = flags.on_cluster(lambda cluster: rerun(cluster, name, output, detach=detach), target)
     raise typer.Exit(code)

@@ -19,7 +19,7 @@ def command(
     target: flags.Target,
 ) -> None:
     """Download a run's files, and print its result."""
-    from aiperf_operator.remote.download import fetch_run
+    from aiperf_operator.cli.download import fetch_run
 
     flags.on_cluster(
         lambda cluster: fetch_run(cluster, name, folder, file or (), output, files=download), target

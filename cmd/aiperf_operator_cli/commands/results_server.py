@@ -33,13 +33,14 @@ def command(
 ) -> None:
     """Run the results service."""
     flags.import_lean_logging()
-    from aiperf_operator.results import service
-    from aiperf_operator.results.bucket import StoreError
+    from aiperf_operator.compat.nvidia import routes as nvidia
+    from aiperf_operator.service import server
+    from aiperf_operator.store.bucket import StoreError
     from controller_runtime import ManagerOptions
 
     admin_address = f"127.0.0.1:{admin_port}" if admin_port else None
-    settings = service.ServiceOptions(
-        store, bind_address, admin_address, retention_days, int(max_run_gib * 2**30)
+    settings = server.ServiceOptions(
+        store, bind_address, admin_address, retention_days, int(max_run_gib * 2**30), nvidia.routes
     )
     options = ManagerOptions(
         "aiperf-results",
@@ -50,6 +51,6 @@ def command(
         metrics_cert_folder=metrics_cert_path,
     )
     try:
-        flags.run_manager(kubeconfig, options, log_level, lambda manager: service.setup(manager, settings))
+        flags.run_manager(kubeconfig, options, log_level, lambda manager: server.setup(manager, settings))
     except StoreError as error:
         raise typer.BadParameter(str(error), param_hint="--store") from error

@@ -26,8 +26,8 @@ def command(
     Exit codes: 0 passed, 1 infrastructure failure, 2 invalid spec, 3 missed threshold or regression,
     4 inconclusive, 5 cancelled. Interrupting this command cancels the run.
     """
-    from aiperf_operator.remote.manifest import Overrides, load
-    from aiperf_operator.remote.run import run
+    from aiperf_operator.cli.manifest import Overrides, load
+    from aiperf_operator.cli.run import run
 
     if any("=" not in each for each in label or ()):
         raise typer.BadParameter("write KEY=VALUE", param_hint="--label")

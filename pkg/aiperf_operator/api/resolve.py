@@ -11,10 +11,10 @@ from aiperf_operator.api.benchmark import Benchmark
 from aiperf_operator.api.credentials import literal_credentials, redact_envelope
 from aiperf_operator.api.engine_keys import ENGINE_KEYS
 from aiperf_operator.api.errors import Note, Problem, SpecError
-from aiperf_operator.api.foresight import foreseen_findings, unmeasurable
 from aiperf_operator.api.job_spec import AIPerfJobSpec
 from aiperf_operator.api.normalize import PATH, normalize_benchmark, path_as_written
 from aiperf_operator.api.notes import benchmark_notes, environment_notes
+from aiperf_operator.api.predicted_findings import predicted_findings, unmeasurable
 from aiperf_operator.api.sweep_spec import AIPerfSweepSpec
 from aiperf_operator.api.templates.render import find_templates, render
 from aiperf_operator.api.templates.syntax import MAX_RENDERED_BYTES
@@ -74,7 +74,7 @@ def resolve_job(spec: dict[str, Any]) -> ResolvedJob:
         *benchmark_notes(benchmark, written),
         *environment_notes(config.decode(), job.pod_template.env),
         *job.pod_template.notes(),
-        *foreseen_findings(job, benchmark),
+        *predicted_findings(job, benchmark),
     ]
     return ResolvedJob(job, benchmark, envelope, notes)
 

@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Literal
 
+from aiperf_operator.analysis.means import Welch, welch
+from aiperf_operator.analysis.specs import SpecDifference, workload_differences
 from aiperf_operator.api.base import parse
 from aiperf_operator.api.benchmark import Benchmark
 from aiperf_operator.api.errors import SpecError
 from aiperf_operator.api.metrics import better
 from aiperf_operator.api.normalize import normalize_benchmark
-from aiperf_operator.compare.means import Welch, welch
 from aiperf_operator.compare.runs import Json
 from aiperf_operator.compare.sides import Side
-from aiperf_operator.compare.specs import SpecDifference, workload_differences
 from aiperf_operator.workload.prompts import Prompts, plan_prompts
 
 Verdict = Literal["better", "worse", "noise", "same", "one trial"]

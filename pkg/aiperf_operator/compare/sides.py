@@ -3,11 +3,11 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
+from aiperf_operator.analysis.specs import workload_differences
 from aiperf_operator.api.errors import SpecError
 from aiperf_operator.api.metrics import figure
 from aiperf_operator.api.normalize import normalize_benchmark
 from aiperf_operator.compare.runs import Json, Run, Sweep, label_of
-from aiperf_operator.compare.specs import workload_differences
 from aiperf_operator.sweep.child import job_spec
 from aiperf_operator.sweep.expand import apply_values
 

@@ -3,11 +3,11 @@
 import asyncio
 from dataclasses import dataclass
 
+from aiperf_operator.analysis.gate import INCONCLUSIVE, PASS, Judgement, judge, objection, unfit_as_baseline
 from aiperf_operator.api.base import parse
 from aiperf_operator.api.baseline import Baseline, Measurement
 from aiperf_operator.api.errors import Problem, SpecError
-from aiperf_operator.compare.gate import INCONCLUSIVE, PASS, Judgement, judge, objection, unfit_as_baseline
-from aiperf_operator.results.client import ResultsClient
+from aiperf_operator.service.client import ResultsClient
 from controller_runtime import Kind, Object
 from controller_runtime.meta import key_of, uid_of
 

@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 
 from aiperf_operator.api import names, sweep_status
 from aiperf_operator.api.job_status import TERMINAL_PHASES
-from aiperf_operator.controllers import nvidia
+from aiperf_operator.compat.nvidia import leftovers as nvidia
 from aiperf_operator.controllers.edits import SPEC_CHANGED
 from aiperf_operator.controllers.stores import Stores, slim_resource
 from aiperf_operator.controllers.sweep.status import TERMINAL_PHASES as SWEEP_TERMINAL_PHASES

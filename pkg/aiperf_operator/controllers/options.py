@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from aiperf_operator.results.client import ResultsClient
+from aiperf_operator.service.client import ResultsClient
 from aiperf_operator.workload.options import WorkloadOptions
 
 

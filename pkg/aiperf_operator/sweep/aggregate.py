@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from aiperf_operator.analysis.stats import estimate
 from aiperf_operator.api.metrics import figure
 from aiperf_operator.sweep.cell import Cell, score
 from aiperf_operator.sweep.front import Front
@@ -14,7 +15,6 @@ from aiperf_operator.sweep.limits import TOO_FEW_SAMPLES, judge
 from aiperf_operator.sweep.plan import Plan
 from aiperf_operator.sweep.progress import Progress, Run
 from aiperf_operator.sweep.search.advice import Answer, by_point, point_of
-from aiperf_operator.sweep.stats import estimate
 
 Json = dict[str, Any]
 Figures = dict[str, list[str]]  # metric -> statistics

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from aiperf_operator.analysis.stats import mean
 from aiperf_operator.api.metrics import figure
 from aiperf_operator.api.sweep_block import Objective
 from aiperf_operator.sweep.expand import Variation
 from aiperf_operator.sweep.front import Score
 from aiperf_operator.sweep.ledger import Examined, Finished, Proposed
-from aiperf_operator.sweep.stats import mean
 
 
 @dataclass(frozen=True, slots=True)

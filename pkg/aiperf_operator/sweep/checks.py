@@ -7,7 +7,7 @@ from typing import Any
 
 from aiperf_operator.api.credentials import redact_spec
 from aiperf_operator.api.errors import Note, Problem, SpecError
-from aiperf_operator.api.foresight import LOAD_NOT_REACHED, unmeasurable
+from aiperf_operator.api.predicted_findings import LOAD_NOT_REACHED, unmeasurable
 from aiperf_operator.api.resolve import ResolvedJob, resolve_job
 from aiperf_operator.api.sweep_block import (
     AdaptiveSearch,

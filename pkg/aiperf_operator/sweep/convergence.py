@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from aiperf_operator.analysis.stats import estimate, ks_p_value, percentile, variation_coefficient
 from aiperf_operator.sweep.cell import Cell
 from aiperf_operator.sweep.ledger import Examined
 from aiperf_operator.sweep.plan import Plan
-from aiperf_operator.sweep.stats import estimate, ks_p_value, percentile, variation_coefficient
 
 DEFAULT_THRESHOLDS = {"ci_width": 0.10, "cv": 0.05, "distribution": 0.05}
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from aiperf_operator.analysis.import_lock import IMPORTING
 from aiperf_operator.api.credentials import is_credential_path, redact_spec
 from aiperf_operator.api.errors import Problem, SpecError
 from aiperf_operator.api.sweep_block import (
@@ -19,7 +20,6 @@ from aiperf_operator.api.sweep_block import (
     SobolSweep,
     ZipSweep,
 )
-from aiperf_operator.sweep.heavy import IMPORTING
 from aiperf_operator.sweep.paths import Address, Document, PathError, assign, full_path, locate
 from aiperf_operator.sweep.scenario import merge_scenario
 

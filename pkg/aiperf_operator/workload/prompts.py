@@ -6,7 +6,7 @@ Left alone, the engine makes 100 prompts and repeats them, and one seed gives th
 from dataclasses import dataclass
 
 from aiperf_operator.api.benchmark import Benchmark
-from aiperf_operator.api.foresight import ENGINE_ENTRIES
+from aiperf_operator.api.predicted_findings import ENGINE_ENTRIES
 from aiperf_operator.workload.sizing import expected_requests, input_tokens, quickest_seconds
 
 # Preparing prompts takes time and memory. Past these, prompts repeat, and the run says so.

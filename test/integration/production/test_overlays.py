@@ -11,7 +11,7 @@ from aiperf_operator.api.names import RESULTS_AUDIENCE
 from controller_runtime.envtest import ControlPlane, ManagedProcess, free_port, open_crd, port_is_open
 from hack import deploy
 from hack.tools import envtest_assets
-from test.integration.results.conftest import s3 as s3
+from test.integration.service.conftest import s3 as s3
 from test.utils.jobs import Jobs, job_spec
 from test.utils.overlays import CONFIG, combine
 from test.utils.results import call

@@ -6,7 +6,7 @@ import aiohttp
 import psutil
 import pytest
 
-from aiperf_runner.attach import AttachServer
+from aiperf_runner.nvidia_attach import AttachServer
 from controller_runtime.envtest import free_port
 
 pytestmark = [pytest.mark.pre_merge, pytest.mark.gpu_0, pytest.mark.integration, pytest.mark.timeout(30)]

@@ -5,7 +5,7 @@ import pytest
 from aiperf_operator.compare.comparison import compare_sides
 from aiperf_operator.compare.runs import Run
 from aiperf_operator.compare.sides import NotComparable, pair_up, side_of_runs, sides_of_sweep
-from aiperf_operator.results.subjects import sweep_of
+from aiperf_operator.service.subjects import sweep_of
 from hack.bench.invented_runs import summary, sweep_files
 from test.utils.jobs import job_spec
 from test.utils.sweeps import CONCURRENCY, grid, search, server_with_capacity, sweep_spec

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
+from aiperf_operator.analysis.gate import judge
+from aiperf_operator.analysis.samples import MAX_ROWS, Stretches, measurement
 from aiperf_operator.api.baseline import Baseline
-from aiperf_operator.compare.gate import judge
-from aiperf_operator.compare.samples import MAX_ROWS, Stretches, measurement
 from hack.bench.gate import single_job, trials, verdicts
 from test.utils.jobs import job_spec
 

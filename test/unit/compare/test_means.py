@@ -5,7 +5,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
 
-from aiperf_operator.compare import better, welch
+from aiperf_operator.analysis.means import welch
+from aiperf_operator.api.metrics import better
 
 pytestmark = [pytest.mark.pre_merge, pytest.mark.gpu_0, pytest.mark.unit]
 

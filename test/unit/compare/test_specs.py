@@ -2,7 +2,7 @@ import copy
 
 import pytest
 
-from aiperf_operator.compare import workload_differences
+from aiperf_operator.analysis.specs import workload_differences
 
 pytestmark = [pytest.mark.pre_merge, pytest.mark.gpu_0, pytest.mark.unit]
 

@@ -10,7 +10,7 @@ from aiperf_runner.engine.config import to_yaml
 from aiperf_runner.engine.output import ALL_STATS, Log, file_names
 from aiperf_runner.engine.records import Distribution
 from aiperf_runner.outcome import MAX_BYTES, Outcome
-from aiperf_runner.signs import Throttling, longest_outage
+from aiperf_runner.symptoms import Throttling, longest_outage
 
 pytestmark = [pytest.mark.pre_merge, pytest.mark.gpu_0, pytest.mark.unit]
 

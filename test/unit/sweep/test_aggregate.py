@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from aiperf_operator.analysis.stats import estimate
 from aiperf_operator.api.sweep_status import AIPerfSweepStatus
 from aiperf_operator.controllers.sweep.status import final_status, running_status
 from aiperf_operator.sweep.aggregate import snapshot
@@ -15,7 +16,6 @@ from aiperf_operator.sweep.export import export_files
 from aiperf_operator.sweep.front import Front, dominates
 from aiperf_operator.sweep.limits import Limit
 from aiperf_operator.sweep.plan import resolve_sweep
-from aiperf_operator.sweep.stats import estimate
 from hack.bench.simulation import simulate
 from test.utils.sweeps import failed, grid, measured, search, server_with_capacity, sweep_spec, ttft_under
 

@@ -4,11 +4,11 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
+from aiperf_operator.analysis.gate import PASS
 from aiperf_operator.api.errors import SpecError
 from aiperf_operator.api.names import run_epoch
 from aiperf_operator.api.resolve import ResolvedJob
-from aiperf_operator.compare.gate import PASS
-from aiperf_operator.controllers import nvidia
+from aiperf_operator.compat.nvidia import leftovers as nvidia
 from aiperf_operator.controllers.edits import SPEC_CHANGED, acknowledge_spec, mark_health
 from aiperf_operator.controllers.gate import Gate
 from aiperf_operator.controllers.job import launch
@@ -18,7 +18,7 @@ from aiperf_operator.controllers.job.status import Draft, Ending, Event, Obstacl
 from aiperf_operator.controllers.options import OperatorOptions
 from aiperf_operator.controllers.stores import Stores
 from aiperf_operator.kinds import AIPERF_JOB
-from aiperf_operator.results.client import ResultsUnavailable
+from aiperf_operator.service.client import ResultsUnavailable
 from aiperf_operator.workload.observed import is_queued, is_released
 from aiperf_operator.workload.render import Rendering, render, workload_name
 from aiperf_runner.outcome import Reason

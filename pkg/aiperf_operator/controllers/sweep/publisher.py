@@ -5,7 +5,7 @@ import asyncio
 import structlog
 
 from aiperf_operator.controllers.sweep.threads import in_thread
-from aiperf_operator.results.client import ResultsClient, ResultsUnavailable
+from aiperf_operator.service.client import ResultsClient, ResultsUnavailable
 from aiperf_operator.sweep.aggregate import Snapshot, snapshot
 from aiperf_operator.sweep.export import export_files
 from aiperf_operator.sweep.progress import Progress

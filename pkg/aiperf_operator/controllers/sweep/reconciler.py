@@ -4,11 +4,12 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
+from aiperf_operator.analysis.gate import PASS, Judgement
+from aiperf_operator.analysis.samples import sweep_measurement
+from aiperf_operator.analysis.stats import prepare_intervals
 from aiperf_operator.api.baseline import Measurement
 from aiperf_operator.api.errors import Problem, SpecError
-from aiperf_operator.compare.gate import PASS, Judgement
-from aiperf_operator.compare.samples import sweep_measurement
-from aiperf_operator.controllers import nvidia
+from aiperf_operator.compat.nvidia import leftovers as nvidia
 from aiperf_operator.controllers.edits import mark_health
 from aiperf_operator.controllers.gate import Gate
 from aiperf_operator.controllers.sweep import status as statuses
@@ -18,13 +19,12 @@ from aiperf_operator.controllers.sweep.ledger import Ledger, LedgerDamaged, deco
 from aiperf_operator.controllers.sweep.publisher import Publisher
 from aiperf_operator.controllers.sweep.threads import in_background, in_thread
 from aiperf_operator.kinds import AIPERF_SWEEP
-from aiperf_operator.results.client import ResultsClient, ResultsUnavailable
+from aiperf_operator.service.client import ResultsClient, ResultsUnavailable
 from aiperf_operator.sweep.aggregate import full_aggregate, snapshot
 from aiperf_operator.sweep.convergence import examine
 from aiperf_operator.sweep.ledger import Entry, Examined, Finished
 from aiperf_operator.sweep.plan import Plan, resolve_sweep
 from aiperf_operator.sweep.progress import Progress
-from aiperf_operator.sweep.stats import prepare_intervals
 from controller_runtime import Client, Result, Store
 from controller_runtime.errors import Forbidden
 from controller_runtime.events import EventRecorder

@@ -9,14 +9,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from aiperf_operator.analysis.import_lock import IMPORTING
+from aiperf_operator.analysis.stats import mean
 from aiperf_operator.api.sweep_block import AdaptiveSearch
 from aiperf_operator.sweep.cell import Cell
-from aiperf_operator.sweep.heavy import IMPORTING
 from aiperf_operator.sweep.limits import Limit, Verdict, judge
 from aiperf_operator.sweep.paths import full_path
 from aiperf_operator.sweep.plan import Plan
 from aiperf_operator.sweep.search.advice import Advice, Answer, Outcome, point_of
-from aiperf_operator.sweep.stats import mean
 
 PRECISION = 0.05  # the bracket is closed when it is narrower than this share of its upper end
 MAX_UNMEASURED = 2  # probes of one point that may give no usable figures before the search stays below it

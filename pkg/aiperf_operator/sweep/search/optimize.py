@@ -9,17 +9,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from aiperf_operator.analysis.import_lock import IMPORTING
+from aiperf_operator.analysis.stats import variation_coefficient
 from aiperf_operator.api.sweep_block import AdaptiveSearch, SearchDimension
 from aiperf_operator.sweep.cell import Cell, score
 from aiperf_operator.sweep.expand import point_at, sobol_points
 from aiperf_operator.sweep.front import Score, dominates
-from aiperf_operator.sweep.heavy import IMPORTING
 from aiperf_operator.sweep.limits import Verdict, judge
 from aiperf_operator.sweep.paths import full_path
 from aiperf_operator.sweep.plan import Plan
 from aiperf_operator.sweep.search.advice import Advice, Answer, by_point, point_of
 from aiperf_operator.sweep.seeds import hashed_seed
-from aiperf_operator.sweep.stats import variation_coefficient
 
 TRIES_FOR_A_NEW_POINT = 8
 WORST_EXCESS = 100.0  # stands for a run with too many errors; Optuna needs a finite number

@@ -1,0 +1,1 @@
+"""Reaching the cluster and its results service from a user's machine."""

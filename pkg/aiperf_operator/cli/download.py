@@ -1,0 +1,122 @@
+"""Downloads a stored run: into a folder, or as a baseline file."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import orjson
+
+from aiperf_operator.cli.connection.cluster import Cluster, checked_name
+from aiperf_operator.cli.connection.results import NotStored, Results
+from aiperf_operator.cli.errors import CommandError
+from aiperf_operator.cli.listing import stored_status
+from aiperf_operator.cli.output.display import emit, say
+from aiperf_operator.cli.output.sheets import job_sheet, sweep_sheet
+from aiperf_operator.kinds import AIPERF_JOB
+from aiperf_operator.service.baselines import PASSED
+from aiperf_operator.store.record import RunRecord, StoredFile
+from controller_runtime import Object
+
+RECORD_FILE = "aiperf-run.json"
+PARALLEL_FILES = 6
+
+
+async def fetch_run(
+    cluster: Cluster,
+    reference: str,
+    folder: Path | None,
+    patterns: Sequence[str],
+    output: str,
+    *,
+    files: bool,
+) -> None:
+    """Prints the run's result too. With `patterns`, only files that match one are fetched."""
+    async with Results(cluster) as results:
+        record = await results.find(reference)
+        runs = {Path(): record}
+        if record.plural == AIPERF_JOB.plural:
+            data, sheet = record.model_dump(), job_sheet(record.name, stored_status(record))
+        else:
+            stored = next(file for file in record.files if file.name == "aggregate.json")
+            data = orjson.loads(await results.read(record, stored))
+            sheet = sweep_sheet(record.name, data | {"aggregate": data})
+            runs |= await _children(results, data) if files else {}
+        if files:
+            await _save(results, runs, folder or Path(f"{record.name}-{record.run_id[:8]}"), patterns)
+    emit(output, data, sheet)
+
+
+async def print_baseline(cluster: Cluster, reference: str) -> None:
+    async with Results(cluster) as results:
+        record = await results.find(reference)
+        measurement = await results.json(f"{record.key.url}/measurement")
+    if record.verdict and record.verdict.phase not in PASSED:
+        say(f"warning: this run ended {record.verdict.phase} ({record.verdict.reason})")
+    print(json.dumps(measurement, indent=2))
+
+
+async def _children(results: Results, aggregate: Object) -> dict[Path, RunRecord]:
+    children = {}
+    for run in aggregate["runs"]:
+        if name := run.get("childName"):
+            try:
+                children[Path(checked_name(name))] = await results.record("aiperfjobs", name, run["childUid"])
+            except NotStored:
+                say(f"warning: nothing is stored of {name}; it never started, or has expired")
+    return children
+
+
+async def _save(results: Results, runs: dict[Path, RunRecord], root: Path, patterns: Sequence[str]) -> None:
+    wanted = [
+        (run, file, root / folder / file.name)
+        for folder, run in runs.items()
+        for file in run.files
+        if not patterns or any(fnmatchcase(file.name, pattern) for pattern in patterns)
+    ]
+    if patterns and not wanted:
+        known = sorted({file.name for run in runs.values() for file in run.files})
+        raise CommandError(f"no file matches; the run has {', '.join(known[:30]) or 'none'}")
+    _claim(root, runs[Path()], [path for _, _, path in wanted])
+    for folder, run in runs.items():
+        (root / folder).mkdir(parents=True, exist_ok=True)
+        (root / folder / RECORD_FILE).write_text(run.model_dump_json(indent=2), encoding="utf-8")
+    remaining = iter(wanted)
+
+    async def fetch_some() -> None:
+        for run, file, path in remaining:
+            await _fetch(results, run, file, path)
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(PARALLEL_FILES):
+                group.create_task(fetch_some())
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    say(f"Saved {len(wanted)} files in {root}")
+
+
+def _claim(root: Path, run: RunRecord, paths: list[Path]) -> None:
+    """Files of two runs must never mix, and nothing of the user's is overwritten."""
+    try:
+        taken = json.loads((root / RECORD_FILE).read_bytes())["runId"] != run.run_id
+    except FileNotFoundError:
+        taken = any(path.exists() for path in paths)
+    except (ValueError, KeyError, TypeError):
+        taken = True
+    if taken:
+        raise CommandError(f"{root} holds files of another run; choose another --dir")
+
+
+async def _fetch(results: Results, run: RunRecord, file: StoredFile, path: Path) -> None:
+    """The file gets its name only once it is whole and checked."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(f".{path.name}.part")
+    try:
+        with unfinished.open("wb") as target:
+            async for chunk in results.stream(run, file):
+                target.write(chunk)
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)

@@ -1,0 +1,51 @@
+"""From how a job or a sweep ended to the exit code of `run`."""
+
+from collections.abc import Iterable
+
+from aiperf_operator.api.job_status import TERMINAL_PHASES
+from aiperf_operator.cli.errors import ExitCode
+from aiperf_operator.controllers.sweep.status import TERMINAL_PHASES as SWEEP_TERMINAL_PHASES
+from controller_runtime import Object
+from controller_runtime.meta import status_of
+
+_BY_REASON = {
+    "ErrorRateExceeded": ExitCode.MISSED,
+    "SLAViolated": ExitCode.MISSED,
+    "Regression": ExitCode.MISSED,
+    "Inconclusive": ExitCode.INCONCLUSIVE,
+    "InvalidSpec": ExitCode.INVALID,
+    "ConfigRejected": ExitCode.INVALID,
+    "BaselineMissing": ExitCode.INVALID,
+}
+# A miss stands whatever befell the other runs, so it comes first.
+_PRECEDENCE = (ExitCode.MISSED, ExitCode.INVALID, ExitCode.FAILED, ExitCode.CANCELLED, ExitCode.INCONCLUSIVE)
+
+
+def has_ended(resource: Object) -> bool:
+    return status_of(resource).get("phase") in (*TERMINAL_PHASES, *SWEEP_TERMINAL_PHASES)
+
+
+def job_code(status: Object) -> ExitCode:
+    by_phase = {"Completed": ExitCode.PASSED, "Cancelled": ExitCode.CANCELLED}
+    return by_phase.get(status["phase"], _BY_REASON.get(status.get("reason", ""), ExitCode.FAILED))
+
+
+def sweep_code(status: Object, children: Iterable[Object] = ()) -> ExitCode:
+    """`children` are the statuses of its jobs that have ended, as its own lists only the latest."""
+    if status["phase"] == "Cancelled" or status.get("reason") in _BY_REASON or "aggregate" not in status:
+        return job_code(status)
+    aggregate = status["aggregate"]
+    codes = (
+        set() if status["phase"] == "Succeeded" else {*map(job_code, (*status.get("runs", ()), *children))}
+    )
+    if "searches" in aggregate:
+        codes.discard(ExitCode.MISSED)  # to find where the SLA is missed is what a search is for
+        outcomes = {search["outcome"] for search in aggregate["searches"]}
+        codes |= {ExitCode.MISSED} if "NothingPassed" in outcomes else set()
+        codes |= {ExitCode.INCONCLUSIVE} if "Inconclusive" in outcomes else set()
+    elif "best" not in aggregate:
+        feasible = {each.get("feasible") for each in aggregate["confidence"]["variations"]}
+        if True not in feasible and status["phase"] == "Succeeded":
+            codes.add(ExitCode.MISSED if False in feasible else ExitCode.INCONCLUSIVE)
+    otherwise = ExitCode.PASSED if status["phase"] == "Succeeded" else ExitCode.FAILED
+    return next((code for code in _PRECEDENCE if code in codes), otherwise)

@@ -1,0 +1,169 @@
+"""Finds what `report` and `compare` are given: a run in the results service, or one in a folder."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import orjson
+from pydantic import ValidationError
+
+from aiperf_operator.api.credentials import redact_spec
+from aiperf_operator.cli.connection.cluster import checked_name, connect
+from aiperf_operator.cli.connection.results import NotStored, Results
+from aiperf_operator.cli.connection.target import Target
+from aiperf_operator.cli.download import RECORD_FILE
+from aiperf_operator.cli.errors import CommandError, ExitCode
+from aiperf_operator.compare.runs import Run, Sweep
+from aiperf_operator.report.requests import Requests
+from aiperf_operator.service import subjects
+from aiperf_operator.store.record import RunRecord, check_file_name
+from aiperf_operator.workload.summary import summarize
+from aiperf_runner.engine.output import Summary, file_names
+from aiperf_runner.outcome import Outcome
+
+ENGINE_SUMMARY, ENGINE_RECORDS = file_names({"benchmark": {}})
+CHUNK_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Stored:
+    subject: Run | Sweep
+    record: RunRecord
+    results: Results
+
+    async def requests(self) -> Requests | None:
+        file = subjects.stored_file(self.record, subjects.records_name(self.record))
+        return await subjects.bin_requests(self.results.stream(self.record, file)) if file else None
+
+    async def find_trial(self, trial: Run) -> RunRecord | None:
+        try:
+            return await self.results.record("aiperfjobs", trial.name, trial.run_id)
+        except NotStored:
+            return None
+
+
+@dataclass(frozen=True)
+class InFolder:
+    subject: Run | Sweep
+    folder: Path
+    records_name: str = ENGINE_RECORDS
+
+    async def requests(self) -> Requests | None:
+        async def chunks() -> AsyncIterator[bytes]:
+            with path.open("rb") as file:
+                while chunk := file.read(CHUNK_BYTES):
+                    yield chunk
+
+        path = self.folder / self.records_name
+        return await subjects.bin_requests(chunks()) if path.is_file() else None
+
+    async def find_trial(self, trial: Run) -> RunRecord | None:
+        record = _read_record(self.folder / checked_name(trial.name))
+        return record if record and record.uid == trial.run_id else None
+
+
+class Sources(AsyncExitStack):
+    """Connects only when something is not a folder, so folders need no cluster."""
+
+    def __init__(self, target: Target) -> None:
+        super().__init__()
+        self._target = target
+        self._results: Results | None = None
+
+    async def find(self, reference: str) -> Stored | InFolder:
+        if is_folder(reference):
+            return _read_folder(Path(reference))
+        if self._results is None:
+            cluster = await self.enter_async_context(connect(self._target))
+            self._results = await self.enter_async_context(Results(cluster))
+        record = await self._results.find(reference)
+        if record.plural == "aiperfjobs":
+            return Stored(subjects.run_of(record), record, self._results)
+        if (file := subjects.stored_file(record, subjects.AGGREGATE)) is None:
+            raise CommandError(f"the sweep {record.name} has no {subjects.AGGREGATE}")
+        sweep = _read_sweep(record, await self._results.read(record, file), f"{file.name} of {record.name}")
+        return Stored(sweep, record, self._results)
+
+
+def is_folder(reference: str) -> bool:
+    """What is written like a path, or is a folder with results in it. `job/NAME` is a way past the latter."""
+    marks = (RECORD_FILE, subjects.AGGREGATE, ENGINE_SUMMARY)
+    return (
+        reference.startswith(".")
+        or os.path.isabs(reference)
+        or (bool(reference) and any(os.path.isfile(os.path.join(reference, mark)) for mark in marks))
+    )
+
+
+def _read_folder(folder: Path) -> InFolder:
+    if not folder.is_dir():
+        raise CommandError(f"{folder} is not a folder", ExitCode.INVALID)
+    record, aggregate = _read_record(folder), folder / subjects.AGGREGATE
+    if record and record.plural == "aiperfjobs":
+        try:
+            return InFolder(subjects.run_of(record), folder, check_file_name(subjects.records_name(record)))
+        except ValueError as error:
+            raise CommandError(f"{folder / RECORD_FILE}: {error}", ExitCode.INVALID) from error
+    if record or aggregate.exists():
+        return InFolder(_read_sweep(record, aggregate.read_bytes(), str(aggregate)), folder)
+    if (folder / ENGINE_SUMMARY).exists():
+        return InFolder(_read_engine_run(folder), folder)
+    raise CommandError(
+        f"{folder} holds no {RECORD_FILE} and no {ENGINE_SUMMARY}; name a folder that `results` downloaded",
+        ExitCode.INVALID,
+    )
+
+
+def _read_record(folder: Path) -> RunRecord | None:
+    path = folder / RECORD_FILE
+    try:
+        return RunRecord.model_validate_json(_text(path.read_bytes()))
+    except FileNotFoundError:
+        return None
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = " ".join([*map(str, first["loc"]), first["msg"]])
+        raise CommandError(f"{path} is not a run's record: {cause}", ExitCode.INVALID) from error
+    except ValueError as error:
+        raise CommandError(f"{path} is not UTF-8", ExitCode.INVALID) from error
+
+
+def _read_sweep(record: RunRecord | None, data: bytes, name: str) -> Sweep:
+    try:
+        return subjects.sweep_of(record, _text(data))
+    except ValueError as error:
+        raise CommandError(f"cannot read {name}: {error}", ExitCode.INVALID) from error
+
+
+def _read_engine_run(folder: Path) -> Run:
+    """What `aiperf profile` left, with no operator to judge it."""
+    path = folder / ENGINE_SUMMARY
+    try:
+        data = orjson.loads(_text(path.read_bytes()))
+        config, errors = dict(data["input_config"]), data.get("error_summary") or ()
+        seed = dict(data.get("run_info") or {}).get("random_seed")
+        kinds = [(each["error_details"].get("type"), each["count"]) for each in errors]
+    except (ValueError, KeyError, TypeError) as error:
+        raise CommandError(f"{path} is not a summary that AIPerf wrote", ExitCode.INVALID) from error
+    summary = Summary(path)
+    cancelled = sum(count for kind, count in kinds if kind == "RequestCancellationError")
+    failed = int(summary.value("error_request_count") or 0) - cancelled
+    outcome = Outcome(
+        "", "", int(summary.value("request_count") or 0), failed, cancelled, "", summary.metrics([])
+    )
+    return Run(
+        folder.resolve().name,
+        "Completed" if summary.whole else "Cancelled",
+        run_id=str(data.get("benchmark_id", "")),
+        partial=not summary.whole,
+        summary=summarize(outcome),
+        spec=redact_spec({"benchmark": config} | ({} if seed is None else {"randomSeed": seed})),
+        engine_version=summary.engine_version,
+        by_operator=False,
+    )
+
+
+def _text(data: bytes) -> str:
+    return data.decode("utf-8-sig")

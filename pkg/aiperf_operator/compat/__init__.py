@@ -1,0 +1,1 @@
+"""What exists only for the users of other operators."""

@@ -1,0 +1,92 @@
+"""One run of a job."""
+
+import itertools
+from collections.abc import Sequence
+
+from aiperf_operator.api.job_status import TERMINAL_PHASES
+from aiperf_operator.compare.runs import Run
+from aiperf_operator.report import words
+from aiperf_operator.report.limits import limits_of, outcome
+from aiperf_operator.report.page import View
+from aiperf_operator.report.plots import AMBER, BLUE, GREY, RED, Plot, axis
+from aiperf_operator.report.requests import Histogram, Requests, Timeline
+from aiperf_operator.sweep.limits import Limit
+
+STATS = ("avg", "min", "p50", "p90", "p95", "p99", "max")
+LIVE_SECONDS = 3
+
+
+def job_view(
+    run: Run,
+    requests: Requests | None,
+    *,
+    waiting: str = "",
+    progress: tuple[int, int | None] | None = None,
+    files: Sequence[tuple[str, int]] = (),
+    files_path: str = "",
+) -> View:
+    """`waiting` says why `requests` is None for now. `progress` is the requests done and asked for."""
+    limits = limits_of(run.spec)
+    live = run.phase not in TERMINAL_PHASES
+    histograms = requests.histograms if requests else {}
+    data = {
+        "run": run,
+        "live": live,
+        "requests": requests,
+        "waiting": waiting,
+        "progress": progress,
+        "files": files,
+        "files_path": files_path,
+        "stats": STATS,
+        "sla": [(limit, outcome(limit, run)) for limit in limits],
+        "distributions": [_distribution(metric, each, limits) for metric, each in histograms.items()],
+        "timelines": _timelines(requests.timeline, limits) if requests and requests.timeline else [],
+    }
+    return View("job.html", run.name, data, run.namespace, LIVE_SECONDS if live or waiting else 0)
+
+
+def _distribution(metric: str, histogram: Histogram, limits: list[Limit]) -> Plot:
+    scale = {"type": "log"} if histogram.logarithmic else {}
+    plot = Plot(words.title(metric), axis("", "ms", **scale), axis("requests"), height=260)
+    bars = list(itertools.pairwise(histogram.edges))
+    plot.add(
+        "",
+        [low for low, _ in bars],
+        histogram.counts,
+        BLUE,
+        (
+            f"{words.number(low)} to {words.number(high)} ms\n{count:,} requests"
+            for (low, high), count in zip(bars, histogram.counts, strict=True)
+        ),
+        type="bar",
+        mode=None,
+        offset=0,
+        width=[0.92 * (high - low) for low, high in bars],
+    )
+    plot.rule("x", histogram.median, "p50", GREY, "dot")
+    plot.rule("x", histogram.p99, "p99", AMBER, "dot")
+    plot.sla("x", limits, metric)
+    return plot
+
+
+def _timelines(timeline: Timeline, limits: list[Limit]) -> list[Plot]:
+    def over_time(title: str, unit: str) -> Plot:
+        return Plot(
+            title, axis("seconds", rangemode="tozero"), axis("", unit, rangemode="tozero"), height=240
+        )
+
+    mode = "lines+markers" if len(timeline.seconds) < 30 else "lines"
+    rate = over_time("Requests ended", "requests/sec")
+    rate.add("succeeded", timeline.seconds, timeline.succeeded, BLUE, mode=mode)
+    if any(timeline.failed):
+        rate.add("failed", timeline.seconds, timeline.failed, RED, mode=mode)
+    rate.sla("y", limits, "request_throughput")
+    plots = [rate]
+    for metric, percentiles in timeline.percentiles.items():
+        plots.append(plot := over_time(words.title(metric), "ms"))
+        for (stat, values), colour in zip(percentiles.items(), (BLUE, AMBER), strict=True):
+            # With markers, so that a slice between two empty ones shows.
+            size = 6 if "markers" in mode else 2
+            plot.add(stat, timeline.seconds, values, colour, mode="lines+markers", marker={"size": size})
+        plot.sla("y", limits, metric)
+    return plots

@@ -1,0 +1,112 @@
+"""Lists of runs: all that a user may see, and the history of one benchmark."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from aiperf_operator.analysis.specs import workload_differences
+from aiperf_operator.api.errors import SpecError
+from aiperf_operator.api.metrics import figure
+from aiperf_operator.compare.runs import Run
+from aiperf_operator.report import words
+from aiperf_operator.report.job import LIVE_SECONDS
+from aiperf_operator.report.limits import limits_of
+from aiperf_operator.report.page import View
+from aiperf_operator.report.plots import AMBER, BLUE, GREY, RED, Plot, axis
+
+HISTORY_PLOTS = (
+    ("output_token_throughput", ("avg",)),
+    ("request_throughput", ("avg",)),
+    ("time_to_first_token", ("p50", "p99")),
+    ("inter_token_latency", ("p50", "p99")),
+    ("request_latency", ("p50", "p99")),
+    ("request_error_rate", ("avg",)),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    kind: str  # job or sweep
+    run: Run  # with no run_id if nothing is stored
+    progress: tuple[int, int | None] | None = None  # requests or runs: done, and asked for
+    detail: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Paging:
+    number: int  # from 1
+    size: int
+    total: int
+
+    @classmethod
+    def of(cls, wanted: int, size: int, total: int) -> "Paging":
+        return cls(max(1, min(wanted, -(-total // size))), size, total)
+
+    @property
+    def rows(self) -> slice:
+        return slice((self.number - 1) * self.size, min(self.number * self.size, self.total))
+
+
+def overview(
+    live: Sequence[Row],
+    live_total: int,
+    past: Sequence[Row],
+    paging: Paging,
+    namespaces: list[str],
+    chosen: str,
+) -> View:
+    data = {"live": live, "live_total": live_total, "past": past, "paging": paging, "namespaces": namespaces}
+    return View("overview.html", "Benchmarks", data, chosen, LIVE_SECONDS if live else 5 * LIVE_SECONDS)
+
+
+def history_view(namespace: str, subject: str, runs: Sequence[Run], paging: Paging) -> View:
+    """`runs` are newest first, and have their specs."""
+    changed = {new.run_id: _changes(old, new) for new, old in itertools.pairwise(runs)}
+    rows = [
+        Row("job", run, detail=f"workload changed: {paths}" if (paths := changed.get(run.run_id)) else "")
+        for run in runs
+    ]
+    breaks = [run for run in runs if changed.get(run.run_id)]
+    plots = [plot for each in HISTORY_PLOTS if (plot := _over_time(runs[::-1], breaks, *each)).traces]
+    data = {"subject": subject, "rows": rows, "plots": plots, "paging": paging}
+    return View("history.html", f"History of {subject}", data, namespace)
+
+
+def notice(title: str, message: str, namespace: str = "", *, refresh: bool = False) -> View:
+    return View("notice.html", title, {"message": message}, namespace, LIVE_SECONDS * refresh)
+
+
+def _changes(old: Run, new: Run) -> str:
+    if old.spec == new.spec:
+        return ""
+    try:
+        found = workload_differences(old.spec, new.spec)
+    except SpecError:
+        return "spec"
+    return ", ".join([each.path.removeprefix("benchmark.") for each in found if each.changes_workload][:3])
+
+
+def _over_time(runs: Sequence[Run], breaks: Sequence[Run], metric: str, stats: tuple[str, ...]) -> Plot:
+    """Partial and doubtful runs stand apart from the line, so that they cannot pass for a trend."""
+    units = (found.get("unit", "") for run in runs if isinstance(found := run.summary.get(metric), dict))
+    unit = next(units, "%")
+    plot = Plot(words.title(metric), axis("", type="date"), axis("", unit, rangemode="tozero"), height=230)
+    for stat, colour in zip(stats, (BLUE, AMBER), strict=False):
+        measured = [(run, value) for run in runs if (value := figure(run.summary, metric, stat)) is not None]
+        for sound in (True, False):
+            points = [(run, value) for run, value in measured if (run.whole and not run.validity) == sound]
+            if points:
+                first = stat == stats[0]
+                plot.add(
+                    (stat if len(stats) > 1 else "") if sound else "partial or doubtful" * first,
+                    [words.moment(run.started_at) for run, _ in points],
+                    [value for _, value in points],
+                    colour if sound else RED,
+                    (f"{run.name}\n{stat}: {words.number(v)} {words.unit(unit)}" for run, v in points),
+                    mode="lines+markers" if sound else "markers",
+                    marker={"size": 6} if sound else {"size": 8, "symbol": "circle-open"},
+                )
+    plot.sla("y", limits_of(runs[-1].spec), metric)
+    for run in breaks:
+        plot.rule("x", words.moment(run.started_at), "workload changed" * (run is breaks[0]), GREY)
+    return plot

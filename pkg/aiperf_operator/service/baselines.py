@@ -1,0 +1,118 @@
+"""Finds the run that a gate names, and serves a stored run as a gate needs it."""
+
+import asyncio
+import re
+from collections.abc import Iterable
+
+import orjson
+from aiohttp import web
+
+from aiperf_operator.analysis.samples import Stretches, measurement, sweep_measurement
+from aiperf_operator.api.baseline import Measurement
+from aiperf_operator.service.access import NAME, Access
+from aiperf_operator.service.reads import find_run, whole_lines
+from aiperf_operator.store.record import RunEntry, RunRecord, Selector
+from aiperf_operator.store.runs import RunStore
+
+FIGURE = re.compile(r".+\.(avg|p50|p90|p95|p99)")
+PASSED = ("Completed", "Succeeded")
+
+
+def choose(runs: Iterable[RunEntry], selector: Selector) -> RunEntry | None:
+    def fits(run: RunEntry) -> bool:
+        named = (
+            selector.run in (run.name, run.run_id)
+            if selector.run
+            else selector.labels.items() <= run.labels.items()
+        )
+        passed = run.verdict is not None and run.verdict.phase in PASSED and not run.partial
+        return named and passed and (run.namespace, run.plural) == (selector.namespace, selector.plural)
+
+    return max(filter(fits, runs), key=lambda run: run.created_at, default=None)
+
+
+def in_use(runs: list[RunEntry], selectors: Iterable[Selector]) -> list[RunEntry]:
+    """The runs that these gates would choose now."""
+    distinct = {selector.model_dump_json(): selector for selector in selectors}
+    return [run for selector in distinct.values() if (run := choose(runs, selector))]
+
+
+class Baselines:
+    def __init__(self, access: Access, store: RunStore) -> None:
+        self._access = access
+        self._store = store
+
+    def routes(self) -> list[web.RouteDef]:
+        kind = f"/api/v1/namespaces/{{namespace:{NAME}}}/{{plural:aiperfjobs|aiperfsweeps}}"
+        return [
+            web.get(f"{kind}/_baseline", self._baseline),
+            web.get(f"{kind}/{{name:{NAME}}}/runs/{{run}}/measurement", self._run),
+        ]
+
+    async def _baseline(self, request: web.Request) -> web.Response:
+        """Answers `null` if no run fits."""
+        namespace, plural, query = (
+            request.match_info["namespace"],
+            request.match_info["plural"],
+            request.query,
+        )
+        await self._access.require(request, "list", plural, namespace)
+        labels = dict(label.partition("=")[::2] for label in query.getall("label", ()))
+        selector = Selector.model_validate(
+            {"namespace": namespace, "plural": plural, "run": query.get("run", ""), "labels": labels}
+        )
+        chosen = choose((run for run in self._store.entries() if run.uid != query.get("except")), selector)
+        return (
+            await self._reply(request, await self._store.record(chosen.key))
+            if chosen
+            else web.json_response(None)
+        )
+
+    async def _run(self, request: web.Request) -> web.Response:
+        return await self._reply(request, await find_run(request, self._access, self._store))
+
+    async def _reply(self, request: web.Request, record: RunRecord) -> web.Response:
+        figures = request.query.getall("figure", [])
+        if not all(map(FIGURE.fullmatch, figures)):
+            raise web.HTTPBadRequest(text="a figure is TAG.STAT, where STAT is avg, p50, p90, p95 or p99")
+        if record.partial:
+            raise web.HTTPConflict(text=f"the run {record.name} is partial")
+        found = await (self._of_job if record.plural == "aiperfjobs" else self._of_sweep)(record, figures)
+        return web.Response(text=found.model_dump_json(by_alias=True), content_type="application/json")
+
+    async def _of_job(self, record: RunRecord, figures: list[str]) -> Measurement:
+        figures = figures or _every_figure([record.summary])
+        stretches = Stretches(figures)
+        for file in record.files:
+            if file.name == record.records_file:
+                async for lines in whole_lines(self._store.stream(record.key, file)):
+                    await asyncio.to_thread(stretches.add, lines)
+        findings = [each["reason"] for each in record.verdict.validity] if record.verdict else []
+        samples = await asyncio.to_thread(stretches.samples, record.summary)
+        return measurement(_title(record), record.spec, findings, {"": samples})
+
+    async def _of_sweep(self, record: RunRecord, figures: list[str]) -> Measurement:
+        [file] = [file for file in record.files if file.name == "aggregate.json"]
+        text = b"".join([chunk async for chunk in self._store.stream(record.key, file)])
+
+        def read() -> Measurement:
+            aggregate = orjson.loads(text)
+            wanted = figures or _every_figure(run.get("summary") or {} for run in aggregate["runs"])
+            return sweep_measurement(_title(record), record.spec, aggregate, wanted)
+
+        return await asyncio.to_thread(read)
+
+
+def _every_figure(summaries: Iterable[dict[str, object]]) -> list[str]:
+    names = (
+        f"{tag}.{stat}"
+        for each in summaries
+        for tag, stats in each.items()
+        if isinstance(stats, dict)
+        for stat in stats
+    )
+    return list(filter(FIGURE.fullmatch, dict.fromkeys([*names, "request_error_rate.avg"])))
+
+
+def _title(record: RunRecord) -> str:
+    return f"{record.name} (run {record.run_id})"

@@ -1,0 +1,161 @@
+"""The pages of one job, of one sweep, and of a comparison."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+
+from aiohttp import web
+
+from aiperf_operator.compare.comparison import compare_sides
+from aiperf_operator.compare.runs import Run, Sweep
+from aiperf_operator.compare.sides import NotComparable, Side
+from aiperf_operator.report.comparison import comparison_view
+from aiperf_operator.report.job import job_view
+from aiperf_operator.report.listing import Row, notice
+from aiperf_operator.report.page import View
+from aiperf_operator.report.requests import Requests
+from aiperf_operator.report.sweep import UNDER_WAY, sweep_view
+from aiperf_operator.service import subjects
+from aiperf_operator.service.access import Access
+from aiperf_operator.service.dashboard import params
+from aiperf_operator.service.dashboard.binning import SMALL_BYTES, Binning
+from aiperf_operator.service.dashboard.lists import is_live, live_row
+from aiperf_operator.store.record import Plural, RunRecord
+from aiperf_operator.store.runs import RunStore
+from controller_runtime import Key, Store
+from controller_runtime.meta import uid_of
+
+PATIENCE_SECONDS = 1.5
+# Parsed, an aggregate takes about six times its size. The commands have no such limits.
+MAX_AGGREGATE_BYTES = 16 * 2**20
+MAX_PAIRS = 100
+MAX_RUNS_A_SIDE = 100
+
+
+class Details:
+    def __init__(self, access: Access, store: RunStore, jobs: Store, sweeps: Store) -> None:
+        self._access, self._store = access, store
+        self._resources = {"job": jobs, "sweep": sweeps}
+        self._binning = Binning(store)
+        self._large_page = asyncio.Lock()  # bounds the memory that aggregates take
+
+    async def job(self, request: web.Request) -> View:
+        record, row = await self._subject(request, "job")
+        if record is None:
+            assert row is not None
+            return job_view(row.run, None, progress=row.progress)
+        run, progress = subjects.run_of(record), None
+        if row and record.verdict is None:  # status knows more than the record, until the run is judged
+            run, progress = replace(row.run, run_id=run.run_id, spec=run.spec, image=run.image), row.progress
+        requests, waiting = await self._requests(record, patient="report" in request.query)
+        files = [(file.name, file.size) for file in record.files]
+        return job_view(
+            run,
+            requests,
+            waiting=waiting,
+            progress=progress,
+            files=files,
+            files_path=f"{record.key.url}/files",
+        )
+
+    async def sweep(self, request: web.Request) -> View:
+        record, row = await self._subject(request, "sweep")
+        if record is None:
+            assert row is not None
+            run = row.run
+            message = f"{run.phase}. {run.message or 'Its results show here once its first run has ended.'}"
+            return notice(run.name, message, run.namespace, refresh=is_live("sweep", run.phase))
+        async with self._large_page:
+            sweep = await self._read_sweep(record)
+            if row or sweep.phase in UNDER_WAY:  # the aggregate is stored only now and then
+                sweep.aggregate["phase"] = row.run.phase if row else "Deleted"
+            return await asyncio.to_thread(sweep_view, sweep, progress=row.progress if row else None)
+
+    async def compare(self, request: web.Request) -> View:
+        async def find_trial(trial: Run) -> RunRecord | None:
+            with suppress(web.HTTPForbidden):
+                return await self._record(request, trial.namespace, "aiperfjobs", trial.name, trial.run_id)
+            return None
+
+        if "a" not in request.query:
+            raise NotComparable("tick at least one run under A, and one under B")
+        async with self._large_page:
+            a = await self._sides(request, "a")
+            b = await self._sides(request, "b") if "b" in request.query else None
+            if max(len(a), len(b or ())) > MAX_PAIRS:
+                raise NotComparable(f"more than {MAX_PAIRS} variations; use `aiperf-operator compare`")
+            pairs, left_over = await subjects.pairs_with_specs(a, b, find_trial, find_trial)
+            return await asyncio.to_thread(
+                lambda: comparison_view([compare_sides(*p) for p in pairs], left_over)
+            )
+
+    async def _subject(self, request: web.Request, kind: str) -> tuple[RunRecord | None, Row | None]:
+        """The stored run, and the status of its resource. One of them at least, or a 404."""
+        namespace, name = params.name(request, "namespace"), params.name(request, "name")
+        wanted = params.name(request, "run", required=False)
+        resource = self._resources[kind].get(Key(namespace, name))
+        # A new resource with no run yet must not show the results of an earlier one of its name.
+        run = wanted or (uid_of(resource) if resource else "")
+        record = await self._record(request, namespace, params.PLURALS[kind], name, run)
+        if resource and (record.uid if record else run) == uid_of(resource):
+            return record, live_row(kind, resource)
+        if record is None:
+            raise _not_stored(namespace, name)
+        return record, None
+
+    async def _record(
+        self, request: web.Request, namespace: str, plural: Plural, name: str, run: str
+    ) -> RunRecord | None:
+        """`run` is a run's id, a resource's UID, or empty for the latest."""
+        await self._access.require(request, "get", plural, namespace, name)
+        entries = self._store.runs_of(namespace, plural, name)
+        found = [entry for entry in entries if run in ("", entry.uid, entry.run_id)]
+        return await self._store.record(found[-1].key) if found else None
+
+    async def _requests(self, record: RunRecord, *, patient: bool) -> tuple[Requests | None, str]:
+        """Or else why they are still to come."""
+        file = subjects.stored_file(record, subjects.records_name(record))
+        if file is None or not file.size:
+            return None, ""
+        if file.size > SMALL_BYTES and not (record.committed_at or record.closed_at):
+            return None, "They are drawn when the run ends."
+        requests = await self._binning.get(record.key, file, None if patient else PATIENCE_SECONDS)
+        return requests, "" if requests else "The per-request records are being read; this page will update."
+
+    async def _read_sweep(self, record: RunRecord) -> Sweep:
+        file = subjects.stored_file(record, subjects.AGGREGATE)
+        if file is None:
+            raise _not_stored(record.namespace, record.name)
+        if file.size > MAX_AGGREGATE_BYTES:
+            advice = f"run `aiperf-operator report sweep/{record.name}`"
+            raise web.HTTPUnprocessableEntity(text=f"this sweep is too large for the dashboard; {advice}")
+        data = b"".join([chunk async for chunk in self._store.stream(record.key, file)])
+        try:
+            return await asyncio.to_thread(subjects.sweep_of, record, data)
+        except ValueError as error:
+            raise web.HTTPUnprocessableEntity(text=f"cannot read {file.name}: {error}") from error
+
+    async def _sides(self, request: web.Request, letter: str) -> list[Side]:
+        references = [each for value in request.query.getall(letter) for each in value.split(",")]
+        if len(references) > MAX_RUNS_A_SIDE:
+            raise NotComparable(f"a side may have {MAX_RUNS_A_SIDE} runs")
+        found: list[tuple[Run | Sweep, int | None]] = []
+        for reference, index in map(subjects.split_variation, references):
+            namespace, plural, name, run = params.reference(reference)
+            if (record := await self._record(request, namespace, plural, name, run)) is None:
+                raise _not_stored(namespace, name)
+            if plural == "aiperfjobs":
+                found.append((subjects.run_of(record), index))
+            elif len(references) == 1:
+                found.append((await self._read_sweep(record), index))
+            else:
+                raise NotComparable(subjects.ONE_SIDE)
+        first = found[0][0]
+        label = f"{first.name}@{first.run_id[:8]}" + (f" and {len(found) - 1} more" if found[1:] else "")
+        return await asyncio.to_thread(subjects.sides_of, label, found)
+
+
+def _not_stored(namespace: str, name: str) -> web.HTTPNotFound:
+    return web.HTTPNotFound(
+        text=f"no such run of {name} is stored in the namespace {namespace}; it may have expired"
+    )

@@ -1,0 +1,163 @@
+"""Keeps jobs and their stored runs in step: progress and results go to status, and verdicts to the store."""
+
+import asyncio
+import time
+from contextlib import suppress
+from functools import partial
+
+import structlog
+
+from aiperf_operator.api.job_status import TERMINAL_PHASES
+from aiperf_operator.kinds import AIPERF_JOB
+from aiperf_operator.service.baselines import in_use
+from aiperf_operator.service.progress import Progress
+from aiperf_operator.store.bucket import StoreError
+from aiperf_operator.store.record import RunEntry, RunKey, RunRecord, Selector, Verdict
+from aiperf_operator.store.runs import RunStore
+from controller_runtime import Key, Manager, Object, Rule
+from controller_runtime.errors import NotFound
+from controller_runtime.meta import format_time, labels_of, pick, status_of, uid_of
+
+log = structlog.get_logger()
+
+RBAC = (Rule(AIPERF_JOB, "get list watch"), Rule(AIPERF_JOB, "patch", "status"))
+
+STORE_RETRY_SECONDS = 3
+EXPIRY_CHECK_SECONDS = 3600  # expiry is counted in days
+
+
+class JobSync:
+    def __init__(self, manager: Manager, store: RunStore) -> None:
+        self.jobs = manager.cache.store(AIPERF_JOB, transform=_slim_job)
+        self._client = manager.client
+        self._namespaces = manager.options.namespaces
+        self._store = store
+        self._progress: dict[RunKey, Progress] = {}
+        self._controller = manager.controller("results", self._reconcile, workers=8).for_(self.jobs)
+        manager.add(self._load_and_expire)
+
+    def run_changed(self, run: RunKey) -> None:
+        self._controller.queue.add(Key(run.namespace, run.name))
+
+    def report(self, run: RunKey, progress: Progress) -> None:
+        self._progress[run] = progress
+        # The delay bounds how often a pod can make us write, however often it reports.
+        self._controller.queue.add(Key(run.namespace, run.name), after=0.5)
+
+    async def _reconcile(self, key: Key) -> None:
+        if not self._store.loaded.is_set():
+            return  # loading queues every job that has a run
+        job = self.jobs.get(key)
+        runs = self._store.runs_of(key.namespace, "aiperfjobs", key.name)
+        if job and (own := [run for run in runs if run.uid == uid_of(job)]):
+            with suppress(NotFound):
+                await self._client.patch_status(AIPERF_JOB, job, await self._next_status(job, own[-1]))
+        for run in runs:
+            if run.verdict is None and (verdict := await self._verdict(key, job, run)):
+                await self._store.update(run.key, partial(_close, verdict, job))
+                self._controller.queue.add(key)  # its size and expiry are now known
+            if run.verdict or run.committed_at:
+                self._progress.pop(run.key, None)
+
+    async def _next_status(self, job: Object, run: RunEntry) -> Object:
+        status = dict(status_of(job))
+        shown = status.get("results", {})
+        results = {
+            "runId": run.run_id,
+            "committed": run.committed_at is not None,
+            "files": run.file_count,
+            "bytes": run.size,
+        }
+        if run.expires_at:
+            results["expiresAt"] = format_time(run.expires_at)
+        # The reconciler needs this only until the verdict is in.
+        if run.committed_at and status.get("phase") not in TERMINAL_PHASES:
+            known = shown.get("outcome") if shown.get("runId") == run.run_id else None
+            results["outcome"] = known or (await self._store.record(run.key)).outcome
+        status |= {"results": results, "resultsPath": run.key.url}
+        attempt = _attempt(job, run)
+        if attempt and "endTime" not in attempt and (progress := self._progress.get(run.key)):
+            fields = progress.status_fields()
+            status = {
+                name: value
+                for name, value in (status | fields).items()
+                if name not in fields or value not in ("", {})
+            }
+        return status
+
+    async def _verdict(self, key: Key, job: Object | None, run: RunEntry) -> Verdict | None:
+        if job is None or uid_of(job) != run.uid:
+            live = await self._client.find(AIPERF_JOB, key)  # the cache may lag behind an upload
+            gone = live is None or uid_of(live) != run.uid
+            return (
+                Verdict(phase="Cancelled", reason="Deleted", message="the job was deleted") if gone else None
+            )
+        status, attempt = status_of(job), _attempt(job, run)
+        ended = status.get("phase") in TERMINAL_PHASES
+        if (
+            attempt
+            and "endTime" in attempt
+            and (not ended or attempt is not status["attempts"][-1] or attempt["reason"] != status["reason"])
+        ):
+            return Verdict(
+                phase="Failed", reason=attempt["reason"], message="the job went on to another attempt"
+            )
+        if not ended:
+            return None
+        return Verdict(
+            phase=status["phase"],
+            reason=status["reason"],
+            message=status.get("error", ""),
+            validity=status.get("validity", []),
+        )
+
+    def _expired(self) -> list[RunEntry]:
+        """A run stays while the gate of any stored run or any job would choose it."""
+        runs = list(self._store.entries())
+        gates = [run.baseline for run in runs] + [job["baseline"] for job in self.jobs.all()]
+        kept = {run.key for run in in_use(runs, filter(None, gates))}
+        return [
+            run for run in runs if run.expires_at and run.expires_at < time.time() and run.key not in kept
+        ]
+
+    async def _load_and_expire(self) -> None:
+        while True:
+            try:
+                if not self._store.loaded.is_set():
+                    await self._store.load()
+                    for run in self._store.entries():
+                        if run.plural == "aiperfjobs" and (
+                            not self._namespaces or run.namespace in self._namespaces
+                        ):
+                            self._controller.queue.add(Key(run.namespace, run.name), priority=-1)
+                for run in self._expired():
+                    await self._store.delete(run.key)
+                    log.info("A run expired", run=run.key.path)
+            except (StoreError, FileNotFoundError) as error:
+                log.error("Cannot use the store", error=str(error))
+                await asyncio.sleep(STORE_RETRY_SECONDS)
+            else:
+                await asyncio.sleep(EXPIRY_CHECK_SECONDS)
+
+
+def _close(verdict: Verdict, job: Object | None, record: RunRecord) -> None:
+    record.verdict, record.closed_at = verdict, time.time()
+    if job and uid_of(job) == record.uid:
+        status, record.labels = status_of(job), labels_of(job)
+        if verdict.reason == status.get("reason"):  # a pod that was killed left only what it last reported
+            record.summary = record.summary or status.get("summary", {})
+
+
+def _attempt(job: Object, run: RunEntry) -> Object | None:
+    return next((each for each in status_of(job).get("attempts", ()) if each["podUID"] == run.run_id), None)
+
+
+def _slim_job(job: Object) -> Object:
+    metadata = pick(
+        job["metadata"], "namespace", "name", "uid", "resourceVersion", "labels", "creationTimestamp"
+    )
+    return {
+        "metadata": metadata,
+        "baseline": Selector.of(metadata["namespace"], "aiperfjobs", job.get("spec") or {}),
+        "status": {field: v for field, v in status_of(job).items() if field != "conditions"},
+    }

@@ -1,0 +1,137 @@
+"""The routes for users. Each needs the same right on that job or sweep, whether or not it still exists."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any, cast
+
+import orjson
+from aiohttp import web
+
+from aiperf_operator.service.access import NAME, Access
+from aiperf_operator.store.record import Plural, RunEntry, RunRecord, StoredFile
+from aiperf_operator.store.runs import RunStore
+from aiperf_runner.engine.output import file_names
+
+MAX_VALUES = 200_000
+
+
+class Reads:
+    def __init__(self, access: Access, store: RunStore) -> None:
+        self._access = access
+        self._store = store
+
+    def routes(self) -> list[web.RouteDef]:
+        kind = f"/api/v1/namespaces/{{namespace:{NAME}}}/{{plural:aiperfjobs|aiperfsweeps}}"
+        runs = f"{kind}/{{name:{NAME}}}/runs"
+        return [
+            web.get("/api/v1/store", self._room),
+            web.get(kind, self._list_namespace),
+            web.get(runs, self._list),
+            web.get(f"{runs}/{{run}}", self._record),
+            web.delete(f"{runs}/{{run}}", self._delete),
+            web.get(f"{runs}/{{run}}/files/{{file:.+}}", self._file),
+            web.get(f"{runs}/{{run}}/metrics/{{tag}}", self._metric),
+        ]
+
+    async def _room(self, _: web.Request) -> web.Response:
+        return _json({"roomBytes": await self._store.room()})
+
+    async def _list_namespace(self, request: web.Request) -> web.Response:
+        namespace, plural = request.match_info["namespace"], request.match_info["plural"]
+        await self._access.require(request, "list", plural, namespace)
+        runs = [run for run in self._store.entries() if (run.namespace, run.plural) == (namespace, plural)]
+        return _listing(sorted(runs, key=lambda run: run.created_at))
+
+    async def _list(self, request: web.Request) -> web.Response:
+        return _listing(await find_runs(request, self._access, self._store))
+
+    async def _record(self, request: web.Request) -> web.Response:
+        record = await find_run(request, self._access, self._store)
+        return _json(record.model_dump() | {"expiresAt": record.expires_at})
+
+    async def _delete(self, request: web.Request) -> web.Response:
+        record = await find_run(request, self._access, self._store, "delete")
+        if not (record.committed_at or record.closed_at):
+            raise web.HTTPConflict(text="the run has not ended; cancel its job first")
+        await self._store.delete(record.key)
+        return _json({"deleted": record.run_id})
+
+    async def _file(self, request: web.Request) -> web.StreamResponse:
+        record = await find_run(request, self._access, self._store)
+        file = _find(record, request.match_info["file"])
+        # Never a type that a browser would run: the files hold what a server or a user wrote.
+        headers = {"Content-Type": "application/octet-stream", "X-Content-Type-Options": "nosniff"}
+        response = web.StreamResponse(
+            headers=headers | ({"X-Content-SHA256": file.sha256} if file.sha256 else {})
+        )
+        response.content_length = file.size
+        await response.prepare(request)
+        if request.method != "HEAD":
+            async for chunk in self._store.stream(record.key, file):
+                await response.write(chunk)
+        return response
+
+    async def _metric(self, request: web.Request) -> web.Response:
+        record, tag = await find_run(request, self._access, self._store), request.match_info["tag"]
+        file = _find(record, record.records_file or file_names(record.spec)[1])
+        values: list[float] = []
+        stride, seen = 1, 0
+        async for lines in whole_lines(self._store.stream(record.key, file)):
+            found = await asyncio.to_thread(_values, lines, tag)
+            values += found[-seen % stride :: stride]
+            seen += len(found)
+            while len(values) > MAX_VALUES:  # thin out evenly
+                values, stride = values[::2], stride * 2
+        return _json({"values": values, "requests": seen})
+
+
+async def find_runs(
+    request: web.Request, access: Access, store: RunStore, verb: str = "get"
+) -> list[RunEntry]:
+    namespace, plural, name = (request.match_info[part] for part in ("namespace", "plural", "name"))
+    await access.require(request, verb, plural, namespace, name)
+    return store.runs_of(namespace, cast(Plural, plural), name)
+
+
+async def find_run(request: web.Request, access: Access, store: RunStore, verb: str = "get") -> RunRecord:
+    """The route's `run` is a run's id, a resource's UID for its last run, or `latest`."""
+    wanted = request.match_info["run"]
+    runs = [
+        run
+        for run in await find_runs(request, access, store, verb)
+        if wanted in ("latest", run.uid, run.run_id)
+    ]
+    if not runs:
+        raise web.HTTPNotFound(text="no such run is stored; it may have expired")
+    return await store.record(runs[-1].key)
+
+
+async def whole_lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[list[bytes]]:
+    unfinished = b""
+    async for chunk in chunks:
+        *lines, unfinished = (unfinished + chunk).split(b"\n")
+        yield lines
+
+
+def _values(lines: list[bytes], tag: str) -> list[float]:
+    records = (orjson.loads(line) for line in lines)
+    measured = (
+        each for each in records if "error" not in each and each["metadata"]["benchmark_phase"] != "warmup"
+    )
+    values = (each["metrics"].get(tag, {}).get("value") for each in measured)
+    return [value for value in values if isinstance(value, int | float)]
+
+
+def _find(record: RunRecord, name: str) -> StoredFile:
+    for file in record.files:
+        if file.name == name:
+            return file
+    raise web.HTTPNotFound(text="the run has no such file")
+
+
+def _listing(runs: list[RunEntry]) -> web.Response:
+    return _json({"runs": [run.model_dump() | {"expiresAt": run.expires_at} for run in reversed(runs)]})
+
+
+def _json(data: Any) -> web.Response:
+    return web.Response(body=orjson.dumps(data), content_type="application/json")

@@ -1,0 +1,109 @@
+"""Puts the results service together, on a manager of its own."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+import structlog
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from prometheus_client import Gauge
+from pydantic import ValidationError
+
+from aiperf_operator.service import dashboard
+from aiperf_operator.service.access import Access
+from aiperf_operator.service.baselines import Baselines
+from aiperf_operator.service.job_sync import JobSync
+from aiperf_operator.service.reads import Reads
+from aiperf_operator.service.uploads import Uploads
+from aiperf_operator.store.bucket import Bucket, StoreError, StoreFull
+from aiperf_operator.store.runs import OverLimit, Refused, RunStore
+from controller_runtime import Manager
+from controller_runtime.auth import Reviewer
+from controller_runtime.errors import KubernetesError
+from controller_runtime.serving import serve
+
+log = structlog.get_logger()
+
+LOAD_WAIT_SECONDS = 5
+STORE_FAILED = "the results store cannot be used; the results pod's log has the cause"
+
+
+@dataclass(frozen=True)
+class ServiceOptions:
+    store: str
+    address: str
+    admin_address: str | None  # where reading needs no credentials
+    retention_days: int  # 0 keeps for ever
+    max_run_bytes: int
+    admin_routes: Callable[[RunStore, int], list[web.RouteDef]]  # of other clients; given retention_days
+
+
+def setup(manager: Manager, options: ServiceOptions) -> None:
+    bucket = Bucket(options.store)
+    store = RunStore(bucket, options.max_run_bytes)
+    access = Access(Reviewer(manager.client))
+    job_sync = JobSync(manager, store)
+    uploads = Uploads(manager.client, access, store, job_sync, options.retention_days)
+
+    def reading(access: Access) -> list[web.RouteDef]:
+        api = Reads(access, store).routes() + Baselines(access, store).routes()
+        return api + dashboard.routes(manager, access, store, job_sync.jobs)
+
+    apps = {options.address: _app(store, reading(access) + uploads.routes())}
+    if options.admin_address:
+        routes = reading(Access(None)) + options.admin_routes(store, options.retention_days)
+        apps[options.admin_address] = _app(store, routes)
+    listening = asyncio.Event()
+
+    async def listen() -> None:
+        async with AsyncExitStack() as servers:
+            for address, app in apps.items():
+                await servers.enter_async_context(serve(app, address))
+            listening.set()
+            await asyncio.Future()
+
+    manager.add(listen)
+    # Ready even while the store fails, so that callers learn why.
+    manager.readiness_checks.append(lambda: None if listening.is_set() else "not listening yet")
+    _add_metrics(manager, bucket, store)
+
+
+def _app(store: RunStore, routes: list[web.RouteDef]) -> web.Application:
+    @web.middleware
+    async def explain_failures(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            if not store.loaded.is_set():
+                await asyncio.wait_for(store.loaded.wait(), LOAD_WAIT_SECONDS)
+            return await handler(request)
+        except ValidationError as error:
+            problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5])
+            return web.Response(status=400, text="; ".join(problems))
+        except Refused as error:
+            return web.Response(status=413 if isinstance(error, OverLimit) else 409, text=str(error))
+        except (StoreError, FileNotFoundError, TimeoutError, KubernetesError) as error:
+            log.error("A request failed", path=request.path, error=repr(error))
+            if request.writer.output_size and request.transport:
+                request.transport.abort()  # a download that broke off must not look whole
+            if isinstance(error, StoreFull):
+                return web.Response(status=507, text=f"the results store is full: {error}")
+            return web.Response(
+                status=503, text=str(error) if isinstance(error, KubernetesError) else STORE_FAILED
+            )
+
+    app = web.Application(middlewares=[explain_failures])
+    app.add_routes(routes)
+    return app
+
+
+def _add_metrics(manager: Manager, bucket: Bucket, store: RunStore) -> None:
+    def gauge(name: str, text: str) -> Gauge:
+        return Gauge(f"aiperf_results_{name}", text, registry=manager.metrics.registry)
+
+    gauge("runs", "Runs in the store.").set_function(lambda: sum(1 for _ in store.entries()))
+    gauge("stored_bytes", "Size of the runs that have ended.").set_function(
+        lambda: sum(run.size for run in store.entries())
+    )
+    if bucket.free_bytes() is not None:
+        gauge("free_bytes", "Free space on the volume.").set_function(lambda: bucket.free_bytes() or 0)

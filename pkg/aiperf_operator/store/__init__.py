@@ -1,0 +1,1 @@
+"""Stored runs: their format, and the volume or bucket that holds them."""

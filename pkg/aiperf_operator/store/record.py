@@ -1,0 +1,125 @@
+"""The record of one stored run. Every later release must read what is written here; see docs/results.md."""
+
+import math
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+DAY = 86_400
+MIB = 2**20
+MAX_FILES = 10_000
+
+
+def no_room(needed: int, room: int) -> str:
+    return (
+        f"the results store has room for {room // MIB} MiB and about {math.ceil(needed / MIB)} MiB "
+        "are needed; "
+        "enlarge its volume, let runs expire sooner, or raise its --max-run-gib"
+    )
+
+
+def check_file_name(name: str) -> str:
+    if {"", ".", ".."} & set(name.split("/")) or "\\" in name or not name.isprintable():
+        raise ValueError("a file's name must be a relative path with no '..', backslash or control character")
+    return name
+
+
+FileName = Annotated[str, AfterValidator(check_file_name)]
+Plural = Literal["aiperfjobs", "aiperfsweeps"]
+
+
+class Document(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel, populate_by_name=True, serialize_by_alias=True, allow_inf_nan=False
+    )
+
+
+class RunKey(NamedTuple):
+    namespace: str
+    plural: Plural
+    name: str
+    uid: str  # of the resource
+    run_id: str  # the leader pod's UID; for a sweep, its own
+
+    @property
+    def path(self) -> str:
+        return "/".join(self)
+
+    @property
+    def url(self) -> str:
+        return f"/api/v1/namespaces/{self.namespace}/{self.plural}/{self.name}/runs/{self.run_id}"
+
+
+class StoredFile(Document):
+    name: FileName
+    size: int = Field(ge=0)
+    sha256: str | None = None  # known once the run is committed
+    in_parts: bool = False  # the run is not committed, or there was no room to join them
+
+
+class Verdict(Document):
+    phase: str
+    reason: str
+    message: str = ""
+    validity: list[dict[str, str]] = []
+
+
+class Selector(Document):
+    """How a gate names its baseline."""
+
+    namespace: str
+    plural: Plural
+    run: str = ""
+    labels: dict[str, str] = {}
+
+    @staticmethod
+    def of(namespace: str, plural: Plural, spec: dict[str, Any]) -> "Selector | None":
+        gate = (spec.get("thresholds") or {}).get("baseline") or {}
+        named = {field: gate[field] for field in ("run", "labels") if gate.get(field)}
+        return Selector(namespace=namespace, plural=plural, **named) if named else None
+
+
+class RunEntry(Document):
+    """What is known of a run without opening it."""
+
+    format_version: Literal[1] = 1
+    namespace: str
+    plural: Plural
+    name: str
+    uid: str
+    run_id: str
+    epoch: int
+    labels: dict[str, str] = {}
+    created_at: float
+    committed_at: float | None = None
+    closed_at: float | None = None  # when the verdict came
+    ttl_days: int | None = None  # None never expires
+    partial: bool = True
+    verdict: Verdict | None = None
+    summary: dict[str, Any] = {}
+    engine_version: str = ""
+    baseline: Selector | None = None
+    file_count: int = 0
+    size: int = 0
+
+    @property
+    def key(self) -> RunKey:
+        return RunKey(self.namespace, self.plural, self.name, self.uid, self.run_id)
+
+    @property
+    def expires_at(self) -> float | None:
+        ended = self.committed_at or self.closed_at
+        return ended + self.ttl_days * DAY if ended and self.ttl_days else None
+
+
+class RunRecord(RunEntry):
+    spec: dict[str, Any] = {}  # redacted
+    image: str = ""
+    image_digest: str = ""
+    outcome: str = ""  # as the runner encoded it
+    records_file: str = ""
+    files: list[StoredFile] = []
+
+    def entry(self) -> RunEntry:
+        return RunEntry.model_construct(**{field: getattr(self, field) for field in RunEntry.model_fields})

@@ -1,0 +1,129 @@
+from dataclasses import replace
+
+import pytest
+
+from aiperf_operator.compare.runs import Run
+from aiperf_operator.report.job import job_view
+from aiperf_operator.report.limits import limits_of, outcome
+from aiperf_operator.report.listing import Paging, history_view
+from aiperf_operator.report.page import as_dashboard_page
+from aiperf_operator.report.sweep import sweep_view
+from aiperf_operator.service.subjects import sweep_of
+from hack.bench.invented_runs import summary, sweep_files
+from test.utils.jobs import job_spec
+from test.utils.pages import Page
+from test.utils.sweeps import CONCURRENCY, failed, grid, search, server_with_capacity, sweep_spec, ttft_under
+
+pytestmark = [pytest.mark.pre_merge, pytest.mark.gpu_0, pytest.mark.unit]
+
+RUN = Run("bench", "Completed", "ns", "id", summary=summary(50), spec=job_spec(), started_at=1e9)
+
+
+def shown(view):
+    return Page(as_dashboard_page(view, {}))
+
+
+def sweep_page(block, server, **spec):
+    files = sweep_files("ns", "sweep", "uid", sweep_spec(block, **spec), server)
+    return shown(sweep_view(sweep_of(None, files["aggregate.json"])))
+
+
+def saturating(variation, trial):
+    load = variation.values[CONCURRENCY]
+    return {"summary": summary(10 * load + trial, min(load, 6) + trial / 100)}
+
+
+@pytest.mark.parametrize(
+    ("threshold", "fields", "outcome"),
+    [
+        (100, {}, "met"),
+        (60, {}, "missed"),
+        (100, {"partial": True}, "not judged"),
+        (100, {"validity": [{"reason": "TooFewSamples", "message": ""}]}, "inconclusive"),
+        (60, {"validity": [{"reason": "TooFewSamples", "message": ""}]}, "missed"),
+        (60, {"validity": [{"reason": "GeneratorOverloaded", "message": ""}]}, "inconclusive"),
+    ],
+)
+def test_an_sla_is_shown_as_the_job_was_judged(threshold, fields, outcome):
+    run = replace(RUN, spec=job_spec(thresholds={"sla": [ttft_under(threshold)]}), **fields)
+    assert f"<= {threshold} 65 {outcome}" in shown(job_view(run, None)).text
+
+
+def test_a_partial_run_says_so():
+    assert "Partial" not in shown(job_view(RUN, None)).text
+    assert "Partial run" in shown(job_view(replace(RUN, partial=True, phase="Cancelled"), None)).text
+
+
+def test_a_sweep_shows_its_winner_front_intervals_and_sla():
+    block = grid({"concurrency": [1, 2, 4, 8, 16]}, slaFilters=[ttft_under(100)])
+    page = sweep_page(block, saturating, multiRun={"numRuns": 3})
+    assert "Winner concurrency=4 has the highest request throughput within the SLA" in page.text
+    assert "may be noise" not in page.text
+    front = page.trace("Pareto front", "front")
+    assert front["x"] == pytest.approx([4.01, 2.01, 1.01])
+    assert front["error_x"]["array"] == pytest.approx([4.303 * 0.01 / 3**0.5] * 3, rel=1e-3)
+    assert page.trace("Pareto front", "misses the SLA")["x"] == pytest.approx([6.01, 6.01])
+    assert [line["y0"] for line in page.plots["Time to first token p95"]["layout"]["shapes"]] == [100]
+
+
+def test_a_winner_within_the_noise_says_so():
+    assert (
+        "may be noise" in sweep_page(grid({"concurrency": [8, 16]}), saturating, multiRun={"numRuns": 3}).text
+    )
+    assert "rests on one trial" in sweep_page(grid(), saturating).text
+
+
+def test_a_search_names_the_loads_that_it_found():
+    page = sweep_page(search(), server_with_capacity(37))
+    assert "Winner concurrency=37" in page.text
+    assert "concurrency=38" in page.text
+    assert "search_iter" not in page.text
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        {
+            "type": "scenarios",
+            "runs": [{"name": "short", "benchmark": {"dataset": {"isl": 8}}}, {"name": "usual"}],
+        },
+        grid({"concurrency": [1, 2], "endpoint.streaming": [True, False]}),
+        grid({"concurrency": [1], "endpoint.urls": [["http://a"], ["http://b"]]}),
+        {
+            "type": "sobol",
+            "samples": 16,
+            "dimensions": [{"path": "concurrency", "lo": 1, "hi": 99, "kind": "int"}],
+        },
+    ],
+)
+def test_every_kind_of_sweep_has_each_variation_in_its_plots(block):
+    page = sweep_page(
+        block, lambda variation, _: {"summary": summary(50 + variation.index, 1 + variation.index)}
+    )
+    traces = [each for each in page.plots["Request latency p50"]["data"] if each["name"] != "winner"]
+    assert f"Variations {sum(len(each['x']) for each in traces)} " in page.text
+
+
+def test_a_sweep_whose_runs_all_failed_says_why():
+    page = sweep_page(grid(), lambda *_: failed("EndpointUnreachable", error="connection refused"))
+    assert "No winner" in page.text
+    assert "connection refused" in page.text
+
+
+def test_history_sets_apart_partial_runs_and_marks_a_new_workload():
+    runs = [
+        replace(RUN, run_id="3", started_at=3e9, spec=job_spec(load={"concurrency": 9, "requests": 40})),
+        replace(RUN, run_id="2", started_at=2e9, partial=True, summary=summary(throughput=3)),
+        RUN,
+    ]
+    page = shown(history_view("ns", "bench", runs, Paging.of(1, 100, 3)))
+    assert page.trace("Request throughput", "")["y"] == [20, 20]
+    assert page.trace("Request throughput", "partial or doubtful")["y"] == [3]
+    assert page.text.count("workload changed: profiling.concurrency") == 1
+
+
+def test_a_limit_on_a_throughput_is_shown_as_the_verdict_read_it():
+    [limit] = limits_of(
+        {"thresholds": {"sla": [{"metricTag": "request_throughput", "op": "gt", "threshold": 5}]}}
+    )
+    assert outcome(limit, Run("run", "Completed", summary=summary(throughput=50))) == "met"

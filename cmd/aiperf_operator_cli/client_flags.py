@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from aiperf_operator.cli.connection.target import Target
+from aiperf_operator.cli.connection.target import Target as Target
 
 if TYPE_CHECKING:
     from aiperf_operator.cli.connection.cluster import Cluster

@@ -23,6 +23,7 @@ _LOWER = re.compile(
 _ONE_FIGURE = re.compile(
     r"(request|(in|out)put_token|total_token)_throughput|goodput|good_request_(count|fraction)"
     r"|(request_)?error_rate|(error_|completed_)?request_count|benchmark_duration|total_(isl|osl|output_tokens)"
+    r"|(total|failed)_requests"
 )
 _STREAMED = re.compile(
     r"time_to_(first|second|first_output)_token|inter_(token|chunk)_latency|decode_duration"

@@ -1,0 +1,29 @@
+"""What could make a run's figures mislead."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Flaw(StrEnum):
+    """The `reason` of a finding."""
+
+    PROMPTS_REPEATED = "PromptsRepeated"
+    GENERATOR_OVERLOADED = "GeneratorOverloaded"
+    SHARED_ENDPOINT = "SharedEndpoint"
+    OUTPUT_LENGTH_MISSED = "OutputLengthMissed"
+    TOO_FEW_SAMPLES = "TooFewSamples"
+    OUTAGE = "Outage"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    reason: str  # a Flaw, or one that a later release knows
+    message: str  # what was seen, and what to change
+
+    def to_json(self) -> dict[str, str]:
+        return {"reason": str(self.reason), "message": self.message}
+
+
+def findings_from_json(listed: Iterable[dict[str, str]]) -> tuple[Finding, ...]:
+    return tuple(Finding(each.get("reason", ""), each.get("message", "")) for each in listed)

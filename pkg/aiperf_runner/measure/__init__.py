@@ -1,0 +1,8 @@
+"""From a run's requests to its figures. No I/O. The operator uses these types and functions too.
+
+requests   one request, and a table of many
+window     which requests of a phase were sent in its steady state
+compute    the figures of a window
+figures    those figures, as status, the ledger and the store carry them
+symptoms   what could make them mislead
+"""

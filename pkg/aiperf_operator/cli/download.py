@@ -2,9 +2,11 @@
 
 import asyncio
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import BinaryIO
 
 import orjson
 
@@ -16,7 +18,7 @@ from aiperf_operator.cli.output.display import emit, say
 from aiperf_operator.cli.output.sheets import job_sheet, sweep_sheet
 from aiperf_operator.kinds import AIPERF_JOB
 from aiperf_operator.service.baselines import PASSED
-from aiperf_operator.store.record import RunRecord, StoredFile
+from aiperf_operator.store.record import AGGREGATE, RunRecord
 from controller_runtime import Object
 
 RECORD_FILE = "aiperf-run.json"
@@ -35,16 +37,18 @@ async def fetch_run(
     """Prints the run's result too. With `patterns`, only files that match one are fetched."""
     async with Results(cluster) as results:
         record = await results.find(reference)
-        runs = {Path(): record}
+        children: dict[Path, RunRecord] = {}
+        sweep_files: dict[str, bytes] = {}
         if record.plural == AIPERF_JOB.plural:
             data, sheet = record.model_dump(), job_sheet(record.name, stored_status(record))
         else:
-            stored = next(file for file in record.files if file.name == "aggregate.json")
-            data = orjson.loads(await results.read(record, stored))
+            record, sweep_files = await results.sweep_files(record)
+            data = orjson.loads(sweep_files[AGGREGATE])
             sheet = sweep_sheet(record.name, data | {"aggregate": data})
-            runs |= await _children(results, data) if files else {}
+            children = await _children(results, data) if files else {}
         if files:
-            await _save(results, runs, folder or Path(f"{record.name}-{record.run_id[:8]}"), patterns)
+            root = folder or Path(f"{record.name}-{record.run_id[:8]}")
+            await _save(results, {Path(): record, **children}, sweep_files, root, patterns)
     emit(output, data, sheet)
 
 
@@ -68,7 +72,13 @@ async def _children(results: Results, aggregate: Object) -> dict[Path, RunRecord
     return children
 
 
-async def _save(results: Results, runs: dict[Path, RunRecord], root: Path, patterns: Sequence[str]) -> None:
+async def _save(
+    results: Results,
+    runs: dict[Path, RunRecord],
+    sweep_files: dict[str, bytes],
+    root: Path,
+    patterns: Sequence[str],
+) -> None:
     wanted = [
         (run, file, root / folder / file.name)
         for folder, run in runs.items()
@@ -86,7 +96,12 @@ async def _save(results: Results, runs: dict[Path, RunRecord], root: Path, patte
 
     async def fetch_some() -> None:
         for run, file, path in remaining:
-            await _fetch(results, run, file, path)
+            with _whole_or_nothing(path) as target:
+                if run.plural == "aiperfsweeps":
+                    target.write(sweep_files[file.name])
+                else:
+                    async for chunk in results.stream(run, file):
+                        target.write(chunk)
 
     try:
         async with asyncio.TaskGroup() as group:
@@ -109,14 +124,14 @@ def _claim(root: Path, run: RunRecord, paths: list[Path]) -> None:
         raise CommandError(f"{root} holds files of another run; choose another --dir")
 
 
-async def _fetch(results: Results, run: RunRecord, file: StoredFile, path: Path) -> None:
+@contextmanager
+def _whole_or_nothing(path: Path) -> Iterator[BinaryIO]:
     """The file gets its name only once it is whole and checked."""
     path.parent.mkdir(parents=True, exist_ok=True)
     unfinished = path.with_name(f".{path.name}.part")
     try:
         with unfinished.open("wb") as target:
-            async for chunk in results.stream(run, file):
-                target.write(chunk)
+            yield target
         unfinished.replace(path)
     finally:
         unfinished.unlink(missing_ok=True)

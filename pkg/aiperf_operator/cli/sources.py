@@ -81,9 +81,10 @@ class Sources(AsyncExitStack):
         record = await self._results.find(reference)
         if record.plural == "aiperfjobs":
             return Stored(subjects.run_of(record), record, self._results)
-        if (file := subjects.stored_file(record, subjects.AGGREGATE)) is None:
+        record, files = await self._results.sweep_files(record)
+        if subjects.AGGREGATE not in files:
             raise CommandError(f"the sweep {record.name} has no {subjects.AGGREGATE}")
-        sweep = _read_sweep(record, await self._results.read(record, file), f"{file.name} of {record.name}")
+        sweep = _read_sweep(record, files[subjects.AGGREGATE], f"{subjects.AGGREGATE} of {record.name}")
         return Stored(sweep, record, self._results)
 
 

@@ -11,7 +11,7 @@ from aiperf_operator.analysis.samples import Stretches, measurement, sweep_measu
 from aiperf_operator.api.baseline import Measurement
 from aiperf_operator.service.access import NAME, Access
 from aiperf_operator.service.reads import find_run, whole_lines
-from aiperf_operator.store.record import RunEntry, RunRecord, Selector
+from aiperf_operator.store.record import AGGREGATE, RunEntry, RunRecord, Selector
 from aiperf_operator.store.runs import RunStore
 
 FIGURE = re.compile(r".+\.(avg|p50|p90|p95|p99)")
@@ -92,8 +92,7 @@ class Baselines:
         return measurement(_title(record), record.spec, findings, {"": samples})
 
     async def _of_sweep(self, record: RunRecord, figures: list[str]) -> Measurement:
-        [file] = [file for file in record.files if file.name == "aggregate.json"]
-        text = b"".join([chunk async for chunk in self._store.stream(record.key, file)])
+        _, text = await self._store.sweep_file(record.key, AGGREGATE)
 
         def read() -> Measurement:
             aggregate = orjson.loads(text)

@@ -58,18 +58,7 @@ class Reads:
 
     async def _file(self, request: web.Request) -> web.StreamResponse:
         record = await find_run(request, self._access, self._store)
-        file = _find(record, request.match_info["file"])
-        # Never a type that a browser would run: the files hold what a server or a user wrote.
-        headers = {"Content-Type": "application/octet-stream", "X-Content-Type-Options": "nosniff"}
-        response = web.StreamResponse(
-            headers=headers | ({"X-Content-SHA256": file.sha256} if file.sha256 else {})
-        )
-        response.content_length = file.size
-        await response.prepare(request)
-        if request.method != "HEAD":
-            async for chunk in self._store.stream(record.key, file):
-                await response.write(chunk)
-        return response
+        return await send_file(request, self._store, record)
 
     async def _metric(self, request: web.Request) -> web.Response:
         record, tag = await find_run(request, self._access, self._store), request.match_info["tag"]
@@ -106,6 +95,27 @@ async def find_run(request: web.Request, access: Access, store: RunStore, verb: 
     return await store.record(runs[-1].key)
 
 
+async def send_file(request: web.Request, store: RunStore, record: RunRecord) -> web.StreamResponse:
+    """The one that the route's `file` names."""
+    file = _find(record, request.match_info["file"])
+    if record.plural == "aiperfsweeps":
+        file, data = await store.sweep_file(record.key, file.name)
+        return web.Response(body=data, headers=_file_headers(file))
+    response = web.StreamResponse(headers=_file_headers(file))
+    response.content_length = file.size
+    await response.prepare(request)
+    if request.method != "HEAD":
+        async for chunk in store.stream(record.key, file):
+            await response.write(chunk)
+    return response
+
+
+def _file_headers(file: StoredFile) -> dict[str, str]:
+    # Never a type that a browser would run: the files hold what a server or a user wrote.
+    headers = {"Content-Type": "application/octet-stream", "X-Content-Type-Options": "nosniff"}
+    return headers | ({"X-Content-SHA256": file.sha256} if file.sha256 else {})
+
+
 async def whole_lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[list[bytes]]:
     unfinished = b""
     async for chunk in chunks:
@@ -123,9 +133,8 @@ def _values(lines: list[bytes], tag: str) -> list[float]:
 
 
 def _find(record: RunRecord, name: str) -> StoredFile:
-    for file in record.files:
-        if file.name == name:
-            return file
+    if file := record.file(name):
+        return file
     raise web.HTTPNotFound(text="the run has no such file")
 
 

@@ -13,7 +13,7 @@ import obstore
 from obstore.exceptions import BaseError
 from obstore.store import LocalStore, ObjectStore, from_url
 
-CHUNK_BYTES = 2**20
+CHUNK_BYTES = 4 * 2**20
 UPLOAD_PART_BYTES = 12 * 2**20  # S3 takes 10,000 parts, so 117 GiB
 
 
@@ -68,15 +68,26 @@ class Bucket:
                 await asyncio.to_thread(_flush, self._folder / path)
 
     async def get(self, path: str) -> bytes:
-        return b"".join([chunk async for chunk in self.stream(path)])
+        """In one request, so it is one whole version even while the object is being replaced."""
+        with _failures():
+            return bytes(await (await obstore.get_async(self._store, path)).bytes_async())
 
     async def stream(self, path: str) -> AsyncIterator[bytes]:
-        """In ranges, each its own request: one long download would outlast the client's timeout."""
+        """Never mixes two versions. A bucket keeps no old one, so there a replaced object is a StoreError."""
         with _failures():
-            size = (await obstore.head_async(self._store, path))["size"]
-            for start in range(0, size, 4 * CHUNK_BYTES):
-                end = min(start + 4 * CHUNK_BYTES, size)
-                yield bytes(await obstore.get_range_async(self._store, path, start=start, end=end))
+            if self._folder:  # an open file keeps its bytes when another takes its name
+                with await asyncio.to_thread((self._folder / path).open, "rb") as file:
+                    while chunk := await asyncio.to_thread(file.read, CHUNK_BYTES):
+                        yield chunk
+                return
+            # In ranges, each its own request: one long download would outlast the client's timeout.
+            found = await obstore.head_async(self._store, path)
+            for start in range(0, found["size"], CHUNK_BYTES):
+                span = start, min(start + CHUNK_BYTES, found["size"])
+                reply = await obstore.get_async(
+                    self._store, path, options={"range": span, "if_match": found["e_tag"]}
+                )
+                yield bytes(await reply.bytes_async())
 
     async def sizes(self, prefix: str) -> dict[str, int]:
         """Of every object under `prefix`, by the rest of its path."""

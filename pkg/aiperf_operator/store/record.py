@@ -9,6 +9,7 @@ from pydantic.alias_generators import to_camel
 DAY = 86_400
 MIB = 2**20
 MAX_FILES = 10_000
+AGGREGATE = "aggregate.json"  # the main file of a sweep
 
 
 def no_room(needed: int, room: int) -> str:
@@ -120,6 +121,9 @@ class RunRecord(RunEntry):
     outcome: str = ""  # as the runner encoded it
     records_file: str = ""
     files: list[StoredFile] = []
+
+    def file(self, name: str) -> StoredFile | None:
+        return next((file for file in self.files if file.name == name), None)
 
     def entry(self) -> RunEntry:
         return RunEntry.model_construct(**{field: getattr(self, field) for field in RunEntry.model_fields})

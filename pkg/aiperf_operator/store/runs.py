@@ -188,7 +188,15 @@ class RunStore:
                 record.created_at = known.created_at
             await self._save(record)
 
+    async def sweep_file(self, key: RunKey, name: str) -> tuple[StoredFile, bytes]:
+        """With its size and checksum as they are now: a record that was read earlier may be out of date."""
+        async with self._lock(key):
+            if (file := (await self._read(key)).file(name)) is None:
+                raise FileNotFoundError(name)
+            return file, await self._bucket.get(_file_path(key, name))
+
     async def stream(self, key: RunKey, file: StoredFile) -> AsyncIterator[bytes]:
+        """For a job, whose files are never replaced."""
         if file.in_parts:
             chunks = self._stream_parts(key, await self._upload(key), file)
         else:

@@ -26,10 +26,15 @@ from aiperf_operator.store.record import Plural, RunEntry, RunRecord, StoredFile
 from controller_runtime import Kind
 
 SERVICE = "aiperf-operator-results:http"
+SWEEP_READS = 5
 TIMEOUT = aiohttp.ClientTimeout(connect=10, sock_read=300)
 
 
 class NotStored(CommandError): ...
+
+
+class Mismatch(CommandError):
+    """A file is not the one that its record describes."""
 
 
 class Broken(CommandError):
@@ -105,10 +110,20 @@ class Results:
                 yield chunk
         # A file of a run that is under way has no checksum yet, and may have grown.
         if size < file.size or (file.sha256 and digest.hexdigest() != file.sha256):
-            raise CommandError(f"{file.name} of {run.name} does not match its stored size and checksum")
+            raise Mismatch(f"{file.name} of {run.name} does not match its stored size and checksum")
 
-    async def read(self, run: RunEntry, file: StoredFile) -> bytes:
-        return b"".join([chunk async for chunk in self.stream(run, file)])
+    async def sweep_files(self, record: RunRecord) -> tuple[RunRecord, dict[str, bytes]]:
+        """With the record that describes them: a sweep that is under way replaces both now and then."""
+        for _ in range(SWEEP_READS - 1):
+            with suppress(Mismatch):
+                return record, await self._read_files(record)
+            record = await self.record(record.plural, record.name, record.run_id)
+        return record, await self._read_files(record)
+
+    async def _read_files(self, record: RunRecord) -> dict[str, bytes]:
+        return {
+            file.name: b"".join([chunk async for chunk in self.stream(record, file)]) for file in record.files
+        }
 
     async def json(self, path: str) -> Any:
         async with self._get(path) as reply:

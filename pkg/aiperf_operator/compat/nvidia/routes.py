@@ -4,7 +4,8 @@ import orjson
 from aiohttp import web
 
 from aiperf_operator.service.access import NAME
-from aiperf_operator.store.record import Plural, RunEntry, RunRecord
+from aiperf_operator.service.reads import send_file
+from aiperf_operator.store.record import AGGREGATE, Plural, RunEntry, RunRecord
 from aiperf_operator.store.runs import RunStore
 
 _RESOURCE = f"{{namespace:{NAME}}}/{{name:{NAME}}}"
@@ -77,17 +78,12 @@ class _Runs:
         return web.json_response({"ready": bool(record.committed_at or record.closed_at), "files": files})
 
     async def file(self, request: web.Request) -> web.StreamResponse:
-        record = await self._record(request)
-        file = next((file for file in record.files if file.name == request.match_info["file"]), None)
-        if file is None:
-            raise web.HTTPNotFound(text="the run has no such file")
-        headers = {"Content-Type": "application/octet-stream", "X-Content-Type-Options": "nosniff"}
-        return web.Response(body=self._store.stream(record.key, file), headers=headers)
+        return await send_file(request, self._store, await self._record(request))
 
     async def children(self, request: web.Request) -> web.Response:
         record = await self._record(request)
-        file = next(file for file in record.files if file.name == "aggregate.json")
-        aggregate = orjson.loads(b"".join([chunk async for chunk in self._store.stream(record.key, file)]))
+        _, data = await self._store.sweep_file(record.key, AGGREGATE)
+        aggregate = orjson.loads(data)
         variations = {variation["index"]: variation for variation in aggregate["variations"]}
         children = [
             {

@@ -129,7 +129,7 @@ class Details:
         if file.size > MAX_AGGREGATE_BYTES:
             advice = f"run `aiperf-operator report sweep/{record.name}`"
             raise web.HTTPUnprocessableEntity(text=f"this sweep is too large for the dashboard; {advice}")
-        data = b"".join([chunk async for chunk in self._store.stream(record.key, file)])
+        _, data = await self._store.sweep_file(record.key, file.name)
         try:
             return await asyncio.to_thread(subjects.sweep_of, record, data)
         except ValueError as error:

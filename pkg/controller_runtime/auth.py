@@ -11,7 +11,7 @@ from aiohttp import web
 from controller_runtime.client import Client
 from controller_runtime.errors import KubernetesError
 from controller_runtime.kinds import SUBJECT_ACCESS_REVIEW, TOKEN_REVIEW
-from controller_runtime.meta import Kind, Object, status_of
+from controller_runtime.meta import Kind, Object, pick, status_of
 from controller_runtime.rbac import Rule
 
 RBAC = (Rule(TOKEN_REVIEW, "create"), Rule(SUBJECT_ACCESS_REVIEW, "create"))
@@ -43,10 +43,7 @@ class Reviewer:
 
     async def may(self, user: Object, **attributes: Object) -> bool:
         """`attributes` is `resourceAttributes=` or `nonResourceAttributes=`, as in a SubjectAccessReview."""
-        subject = {
-            "user": user["username"],
-            **{field: user.get(field) for field in ("uid", "groups", "extra")},
-        }
+        subject = {"user": user["username"], **pick(user, "uid", "groups", "extra")}
         return bool((await self._review(SUBJECT_ACCESS_REVIEW, subject | attributes))["allowed"])
 
     async def _review(self, kind: Kind, spec: Object) -> Object:
@@ -58,13 +55,8 @@ class Reviewer:
             answer = status_of(await self.client.create(kind, {"spec": spec}))
         except KubernetesError as error:
             raise web.HTTPServiceUnavailable(text=f"cannot check your rights: {error}") from error
-        lifetime = (
-            TOKEN_SECONDS
-            if answer.get("authenticated")
-            else ALLOWED_SECONDS
-            if answer.get("allowed")
-            else DENIED_SECONDS
-        )
+        granted = TOKEN_SECONDS if kind == TOKEN_REVIEW else ALLOWED_SECONDS
+        lifetime = granted if answer.get("authenticated") or answer.get("allowed") else DENIED_SECONDS
         self._answers[question] = time.monotonic() + lifetime, answer
         if len(self._answers) > MAX_REMEMBERED:
             self._answers.popitem(last=False)

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self, TypeVar
 
 from controller_runtime.config import ClusterConfig
-from controller_runtime.decoding import loads
+from controller_runtime.decoding import loads, read_list
 from controller_runtime.errors import AlreadyExists, Conflict, NotFound, error_for
-from controller_runtime.list_reader import read_list
 from controller_runtime.meta import Key, Kind, Object, key_of, merge_patch, status_of
 from controller_runtime.metrics import Metrics
 from controller_runtime.transport import Transport

@@ -1,67 +1,66 @@
-"""Where the apiserver is, and how to prove who we are."""
+"""Where the apiserver is, which proxy leads there, and how to prove who we are."""
 
 import os
 import ssl
+from contextlib import suppress
 from dataclasses import dataclass, field
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Protocol
+from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 from yarl import URL
 
 from controller_runtime.errors import ConfigError
 
-SERVICE_ACCOUNT_FOLDER = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_NEVER_PROXIED = ("localhost", "127.0.0.0/8", "::1")
 
 
 class Authorization(Protocol):
     async def __call__(self, *, refused: bool = False) -> str | None:
-        """`refused` says that the last one got a 401, whatever its stated expiry."""
+        """The current header. `refused` says that the last one got a 401, whatever its stated expiry."""
 
 
 @dataclass(frozen=True)
 class ClusterConfig:
     url: str
     tls: ssl.SSLContext
-    # Reads the current Authorization header from its source. The client caches it.
     authorization: Authorization
     namespace: str = "default"
     tls_server_name: str | None = None
-    proxy: str | None = None
+    proxy: str | None = field(default=None, repr=False)  # may hold a password
     client_certificate: tuple[bytes, bytes] | None = field(default=None, repr=False)  # and its key, as PEM
 
 
 async def load_config(kubeconfig: str | Path | None = None, context: str | None = None) -> ClusterConfig:
     """In order: the argument, `$KUBECONFIG`, the pod's service account, `~/.kube/config`."""
+    # Only now, as any import of kubernetes-asyncio loads all its generated models.
+    from controller_runtime.credentials import Kubeconfig, ServiceAccount
+
     kubeconfig = kubeconfig or os.environ.get("KUBECONFIG")
     if not kubeconfig and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
-        return _from_service_account()
-    return await _from_kubeconfig(str(kubeconfig or "~/.kube/config"), context)
+        pod = ServiceAccount()
+        return ClusterConfig(pod.host, pod.tls, pod.authorization, pod.namespace, proxy=proxy_for(pod.host))
+    file = Kubeconfig(str(kubeconfig or "~/.kube/config"), context)
+    await file.authorization()  # a plugin may hand out a certificate, which the first connection needs
+    name, proxy = file.cluster.get("tls-server-name"), proxy_for(file.host, file.cluster.get("proxy-url"))
+    return ClusterConfig(file.host, file.tls, file.authorization, file.namespace, name, proxy, file.key_pair)
 
 
-def _from_service_account() -> ClusterConfig:
-    async def authorization(*, refused: bool = False) -> str:
-        return "Bearer " + (SERVICE_ACCOUNT_FOLDER / "token").read_text().strip()
-
-    host, port = os.environ["KUBERNETES_SERVICE_HOST"], int(os.environ["KUBERNETES_SERVICE_PORT"])
-    try:
-        tls = ssl.create_default_context(cafile=SERVICE_ACCOUNT_FOLDER / "ca.crt")
-        namespace = (SERVICE_ACCOUNT_FOLDER / "namespace").read_text()
-    except OSError as error:
-        raise ConfigError(f"this pod has no service account token mounted: {error}") from error
-    return ClusterConfig(str(URL.build(scheme="https", host=host, port=port)), tls, authorization, namespace)
+def proxy_for(server: str, chosen: str | None = None) -> str | None:
+    """As in kubectl: `chosen`, or else $HTTPS_PROXY or $HTTP_PROXY unless $NO_PROXY exempts the server."""
+    url, variables = URL(server), getproxies_environment()
+    proxy = chosen or (None if _is_exempt(url, variables.get("no", "")) else variables.get(url.scheme))
+    if proxy and proxy.startswith("socks5"):
+        raise ConfigError("a SOCKS proxy is not supported; use an HTTP or HTTPS one")
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
-async def _from_kubeconfig(paths: str, context: str | None) -> ClusterConfig:
-    from controller_runtime import kubeconfig
-
-    try:
-        chosen = kubeconfig.read(paths, context)
-        tls = chosen.tls()
-        authorization = await chosen.log_in(tls)
-    except OSError as error:
-        raise ConfigError(f"cannot use the kubeconfig {paths}: {error}") from error
-    server = chosen.cluster["server"].rstrip("/")
-    server_name, proxy = chosen.cluster.get("tls-server-name"), chosen.cluster.get("proxy-url")
-    return ClusterConfig(
-        server, tls, authorization, chosen.namespace, server_name, proxy, chosen.client_certificate()
-    )
+def _is_exempt(url: URL, no_proxy: str) -> bool:
+    entries = [*_NEVER_PROXIED, *(entry.strip() for entry in no_proxy.split(","))]
+    for entry in entries:  # urllib knows no address ranges, which is how a cluster's services are exempted
+        with suppress(ValueError):
+            if ip_address(url.host or "") in ip_network(entry, strict=False):
+                return True
+    names = ",".join(entry.removeprefix("*") for entry in entries)
+    return "*" in entries or bool(proxy_bypass_environment(f"{url.host}:{url.port}", {"no": names}))

@@ -11,7 +11,7 @@ import structlog
 from controller_runtime.client import Client
 from controller_runtime.errors import AlreadyExists, ApiError, KubernetesError
 from controller_runtime.kinds import EVENT
-from controller_runtime.meta import Kind, Object, format_time, key_of, uid_of
+from controller_runtime.meta import Key, Kind, Object, format_time, key_of, uid_of
 
 log = structlog.get_logger()
 
@@ -27,12 +27,10 @@ _Identity = tuple[str, str, bool]  # the object's UID, the reason, and whether i
 
 @dataclass(slots=True)
 class _Series:
-    namespace: str
-    name: str
-    review: asyncio.TimerHandle
+    key: Key  # of its Event
+    last_seen: float
     count: int = 1
     count_sent: int = 1
-    last_seen: float = 0.0
 
 
 class EventRecorder:
@@ -55,16 +53,13 @@ class EventRecorder:
                 self._send_count(series)
             return
         if len(self._series) == MAX_SERIES:
-            oldest = self._series.pop(next(iter(self._series)))
-            oldest.review.cancel()
-            self._send_count(oldest)
-        series = self._series[identity] = _Series(
-            namespace or "default", f"{name[:230]}.{time.time_ns():x}", self._review_later(identity, 1)
-        )
+            self._send_count(self._series.pop(next(iter(self._series))))
+        series = _Series(Key(namespace or "default", f"{name[:230]}.{time.time_ns():x}"), now)
+        self._series[identity] = series
         regarding = {"apiVersion": kind.api_version, "kind": kind.kind, "name": name, "uid": uid_of(obj)}
         self._enqueue(
             {
-                "metadata": {"namespace": series.namespace, "name": series.name},
+                "metadata": series.key._asdict(),
                 "eventTime": format_time(now, micro=True),
                 "type": "Warning" if warning else "Normal",
                 "reason": reason,
@@ -86,30 +81,21 @@ class EventRecorder:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._queue.join(), timeout)
 
-    def _review_later(self, identity: _Identity, count: int) -> asyncio.TimerHandle:
-        return asyncio.get_running_loop().call_later(SERIES_IDLE_SECONDS, self._review, identity, count)
-
-    def _review(self, identity: _Identity, count_at_last_review: int) -> None:
-        series = self._series[identity]
-        self._send_count(series)
-        if series.count == count_at_last_review:
-            del self._series[identity]
-        else:
-            series.review = self._review_later(identity, series.count)
+    async def review_series(self) -> None:
+        """Sends the counts that have grown, and closes the series that have gone quiet."""
+        while True:
+            await asyncio.sleep(SERIES_IDLE_SECONDS)
+            for identity, series in list(self._series.items()):
+                self._send_count(series)
+                if time.time() - series.last_seen > SERIES_IDLE_SECONDS:
+                    del self._series[identity]
 
     def _send_count(self, series: _Series) -> None:
         if series.count == series.count_sent:
             return
         series.count_sent = series.count
-        self._enqueue(
-            {
-                "metadata": {"namespace": series.namespace, "name": series.name},
-                "series": {
-                    "count": series.count,
-                    "lastObservedTime": format_time(series.last_seen, micro=True),
-                },
-            }
-        )
+        seen = {"count": series.count, "lastObservedTime": format_time(series.last_seen, micro=True)}
+        self._enqueue({"metadata": series.key._asdict(), "series": seen})
 
     def _enqueue(self, event: Object) -> None:
         try:

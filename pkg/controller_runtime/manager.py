@@ -124,7 +124,8 @@ class Manager:
 
     async def _run_tasks(self, elector: LeaderElector | None) -> None:
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(self.cache.run()), group.create_task(self.events.run())]
+            shared = (self.cache.run, self.events.run, self.events.review_series)
+            tasks = [group.create_task(run()) for run in shared]
             controllers: list[asyncio.Task[None]] = []
 
             async def start() -> None:

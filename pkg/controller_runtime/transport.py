@@ -2,8 +2,9 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 import aiohttp
@@ -18,6 +19,7 @@ MAX_RETRIES = 10
 TOKEN_LIFETIME = 50.0
 CONNECT_TIMEOUT = 10.0
 JSON = "application/json"
+_Request = Callable[..., Awaitable[aiohttp.ClientResponse]]
 
 
 class Transport:
@@ -55,12 +57,17 @@ class Transport:
         read_timeout: float | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Yields a successful reply with its body unread. `read_timeout` bounds each silence in it."""
-        timeout = aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT, sock_read=read_timeout or self._timeout)
-        data = None if body is None else orjson.dumps(body)
-        url = self._url.joinpath(path[1:]).with_query(params)
+        request = partial(
+            self._session.request,
+            method,
+            self._url.joinpath(path[1:]).with_query(params),
+            data=None if body is None else orjson.dumps(body),
+            timeout=aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT, sock_read=read_timeout or self._timeout),
+            server_hostname=self._config.tls_server_name,
+        )
         headers = {"Content-Type": content_type, "Accept": accept}
         try:
-            async with await self._send(method, url, data, headers, timeout) as response:
+            async with await self._send(method, request, headers) as response:
                 try:
                     yield response
                 finally:
@@ -68,29 +75,15 @@ class Transport:
                     if response.connection and response.connection.transport:
                         response.connection.transport.abort()
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise TransportError(f"{method} {self._url}{path}: {error or type(error).__name__}") from error
+            raise TransportError(f"{method} {self._url}{path}: {cause_of(error)}") from error
 
-    async def _send(
-        self,
-        method: str,
-        url: URL,
-        data: bytes | None,
-        headers: dict[str, str],
-        timeout: aiohttp.ClientTimeout,
-    ) -> aiohttp.ClientResponse:
+    async def _send(self, method: str, request: _Request, headers: dict[str, str]) -> aiohttp.ClientResponse:
         retries = 0
         while True:
             if authorization := await self._current_authorization():
                 headers["Authorization"] = authorization
             try:
-                response = await self._session.request(
-                    method,
-                    url,
-                    data=data,
-                    headers=headers,
-                    timeout=timeout,
-                    server_hostname=self._config.tls_server_name,
-                )
+                response = await request(headers=headers)
             except (aiohttp.ClientError, TimeoutError) as error:
                 self._count(method, "<error>")
                 # Only a read is safe to repeat after a reset: a write may have gone through.
@@ -125,6 +118,12 @@ class Transport:
     def _count(self, method: str, code: str) -> None:
         if self._metrics:
             self._metrics.requests.labels(code, method, self._url.raw_authority).inc()
+
+
+def cause_of(error: Exception) -> str:
+    if isinstance(error, aiohttp.ClientHttpProxyError):  # its own text holds the proxy's password
+        return f"the proxy answered {error.status} {error.message}"
+    return str(error) or type(error).__name__
 
 
 def _is_reset(error: Exception) -> bool:

@@ -1,7 +1,7 @@
 """A priority queue of keys, in which each key waits once and has one worker at most."""
 
 import asyncio
-from collections import OrderedDict, defaultdict, deque
+from collections import OrderedDict, defaultdict
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
@@ -22,11 +22,10 @@ class WorkQueue(Generic[K]):
         self._loop = asyncio.get_running_loop()
         self._lanes: dict[int, OrderedDict[K, float]] = defaultdict(OrderedDict)  # priority: key: ready since
         self._priorities: dict[K, int] = {}  # every key that is ready, delayed or due again
-        self._timers: dict[K, asyncio.TimerHandle] = {}
-        self._deadlines: dict[K, float] = {}
+        self._timers: dict[K, tuple[float, asyncio.TimerHandle]] = {}  # with the time that each is due
         self._held_since: dict[K, float] = {}
         self._failures: dict[K, int] = {}
-        self._idle_workers: deque[asyncio.Future[None]] = deque()
+        self._ready = asyncio.Semaphore(0)  # counts the keys in the lanes
 
         self._name = name
         self._depth = metrics.depth
@@ -52,10 +51,9 @@ class WorkQueue(Generic[K]):
                 self._lane(priority)[key] = self._lanes[old_priority].pop(key)
         elif after <= 0:
             self._make_ready(key)
-        elif self._loop.time() + after < self._deadlines.get(key, float("inf")):
+        elif key not in self._timers or self._loop.time() + after < self._timers[key][0]:
             self._cancel_timer(key)
-            self._deadlines[key] = self._loop.time() + after
-            self._timers[key] = self._loop.call_later(after, self._make_ready, key)
+            self._timers[key] = self._loop.time() + after, self._loop.call_later(after, self._make_ready, key)
 
     def add_with_backoff(self, key: K, *, priority: int = 0) -> None:
         failures = self._failures.get(key, 0)
@@ -64,8 +62,8 @@ class WorkQueue(Generic[K]):
 
     def bring_forward(self, seconds: float) -> None:
         """Shortens every delay, as if that much time had passed."""
-        for key, deadline in sorted(self._deadlines.items(), key=lambda entry: entry[1]):
-            self.add(key, after=deadline - seconds - self._loop.time(), priority=self._priorities[key])
+        for key, (due, _) in sorted(self._timers.items(), key=lambda entry: entry[1][0]):
+            self.add(key, after=due - seconds - self._loop.time(), priority=self._priorities[key])
 
     def forget(self, key: K) -> None:
         """Resets the key's backoff."""
@@ -73,9 +71,7 @@ class WorkQueue(Generic[K]):
 
     async def get(self) -> tuple[K, int]:
         """Waits for a key and returns it with its priority. The caller holds it until `done`."""
-        while not len(self):
-            self._idle_workers.append(woken := self._loop.create_future())
-            await woken
+        await self._ready.acquire()
         key, ready_since = self._lanes[max(p for p, lane in self._lanes.items() if lane)].popitem(last=False)
         now = self._held_since[key] = self._loop.time()
         self._queue_time.observe(now - ready_since)
@@ -98,9 +94,8 @@ class WorkQueue(Generic[K]):
         return self._lanes[priority]
 
     def _cancel_timer(self, key: K) -> None:
-        if timer := self._timers.pop(key, None):
-            timer.cancel()
-            del self._deadlines[key]
+        if key in self._timers:
+            self._timers.pop(key)[1].cancel()
 
     def _make_ready(self, key: K) -> None:
         self._cancel_timer(key)
@@ -108,7 +103,4 @@ class WorkQueue(Generic[K]):
             return  # `done` will
         self._adds.inc()
         self._lane(self._priorities[key])[key] = self._loop.time()
-        while self._idle_workers:
-            if not (worker := self._idle_workers.popleft()).done():
-                worker.set_result(None)
-                break
+        self._ready.release()

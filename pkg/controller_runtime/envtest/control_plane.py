@@ -5,10 +5,9 @@ import os
 import secrets
 import ssl
 import subprocess
-import urllib.error
-import urllib.request
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from http.client import HTTPSConnection
 from pathlib import Path
 from typing import Self
 
@@ -71,15 +70,8 @@ class ControlPlane:
     def kubectl(
         self, *args: str | Path, stdin: str | None = None, check: bool = True
     ) -> subprocess.CompletedProcess[str]:
-        command = [
-            self.assets / "kubectl",
-            "--kubeconfig",
-            self.kubeconfig,
-            "--cache-dir",
-            self.folder,
-            *args,
-        ]
-        done = subprocess.run(command, input=stdin, capture_output=True, text=True, check=False)
+        command = [f"{self.assets}/kubectl", f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.folder}"]
+        done = subprocess.run([*command, *args], input=stdin, capture_output=True, text=True, check=False)
         if check and done.returncode:
             raise RuntimeError(f"kubectl {' '.join(map(str, args))} failed: {done.stderr}")
         return done
@@ -103,9 +95,7 @@ class ControlPlane:
         )
 
     def _apiserver(self) -> ManagedProcess:
-        version = subprocess.run(
-            [self.assets / "etcd", "--version"], capture_output=True, text=True, check=True
-        )
+        etcd_version = subprocess.check_output([self.assets / "etcd", "--version"], text=True)
         certificate, key = self.folder / "tls.crt", self.folder / "tls.key"
         command = [
             str(self.assets / "kube-apiserver"),
@@ -125,24 +115,16 @@ class ControlPlane:
             "--disable-admission-plugins=ServiceAccount",  # no controller makes the default account
             "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",  # as OpenShift does
             # Streaming lists need progress notifications that etcd 3.4 cannot give.
-            *(["--feature-gates=WatchList=false"] if "Version: 3.4." in version.stdout else []),
+            *(["--feature-gates=WatchList=false"] if "Version: 3.4." in etcd_version else []),
             *self._apiserver_args,
         ]
         return ManagedProcess(command, log=self._logs / "kube-apiserver.log", ready=self._is_ready)
 
     def _is_ready(self) -> bool:
         tls = ssl.create_default_context(cafile=self.folder / "tls.crt")
-        tls.check_hostname = False
-        direct = urllib.request.build_opener(
-            urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls)
-        )
-        headers = {"Authorization": f"Bearer {self.token}"}
         try:
-            direct.open(
-                urllib.request.Request(f"https://127.0.0.1:{self.port}/readyz", headers=headers), timeout=5
-            ).close()
-        except OSError as error:
-            if isinstance(error, urllib.error.HTTPError):
-                error.close()
+            with closing(HTTPSConnection("localhost", self.port, timeout=5, context=tls)) as connection:
+                connection.request("GET", "/readyz", headers={"Authorization": f"Bearer {self.token}"})
+                return connection.getresponse().status == 200
+        except OSError:
             return False
-        return True

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Self
 
@@ -25,31 +26,24 @@ def port_is_open(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) in (0, errno.EISCONN)
 
 
+@dataclass(eq=False, repr=False)
 class ManagedProcess:
     """A child process whose output goes to `log`. As a context manager it is ready inside the block."""
 
-    def __init__(
-        self,
-        command: Sequence[str | Path],
-        *,
-        log: Path,
-        ready: Callable[[], bool] = lambda: True,
-        env: Mapping[str, str] | None = None,
-        start_timeout: float = 120,
-    ) -> None:
-        self.command = command
-        self.log = log
-        self._ready = ready
-        self._env = env
-        self._start_timeout = start_timeout
+    command: Sequence[str | Path]
+    _: KW_ONLY
+    log: Path
+    ready: Callable[[], bool] = lambda: True
+    env: Mapping[str, str] | None = None
+    start_timeout: float = 120
 
     def start(self) -> Self:
         with self.log.open("ab") as output:
             self._child = subprocess.Popen(
-                self.command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=self._env
+                self.command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=self.env
             )
-        deadline = time.monotonic() + self._start_timeout
-        while not self._ready():
+        deadline = time.monotonic() + self.start_timeout
+        while not self.ready():
             if self._child.poll() is not None or time.monotonic() > deadline:
                 self.kill()
                 tail = self.log.read_text(errors="replace")[-3000:]

@@ -1,4 +1,5 @@
 import asyncio
+import json
 from contextlib import asynccontextmanager
 
 import pytest
@@ -8,6 +9,14 @@ from controller_runtime import Client, Manager, ManagerOptions, load_config
 
 def config_map(namespace, name, labels=None, **data):
     return {"metadata": {"namespace": namespace, "name": name, "labels": labels or {}}, "data": data}
+
+
+def write_kubeconfig(plane, folder, user=None, cluster=None):
+    """The administrator's, or that of `user`, with the fields of `cluster` over its cluster's."""
+    config = json.loads(plane.write_kubeconfig(folder / "config", user=user).read_text())
+    config["clusters"][0]["cluster"] |= cluster or {}
+    (folder / "config").write_text(json.dumps(config))
+    return folder / "config"
 
 
 @pytest.fixture

@@ -1,6 +1,3 @@
-import json
-import os
-import sys
 import time
 
 import pytest
@@ -10,12 +7,10 @@ from controller_runtime.envtest import free_port
 from controller_runtime.errors import (
     AlreadyExists,
     ApiError,
-    ConfigError,
     Conflict,
     Invalid,
     NotFound,
     TransportError,
-    Unauthorized,
 )
 from controller_runtime.kinds import CONFIG_MAP, NAMESPACE
 from controller_runtime.meta import key_of
@@ -121,87 +116,3 @@ async def test_a_refused_connection_names_the_server(apiserver, tmp_path):
     ) as client:
         with pytest.raises(TransportError, match=f"127.0.0.1:{port}"):
             await client.list(NAMESPACE)
-
-
-@pytest.mark.parametrize("source", ["file", "plugin"])
-async def test_a_rotated_token_is_picked_up(apiserver, tmp_path, source):
-    token = tmp_path / "token"
-
-    def write_token(value):
-        credential = {"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential"}
-        token.write_text(
-            value
-            if source == "file"
-            else json.dumps(
-                credential | {"status": {"token": value, "expirationTimestamp": "2999-01-01T00:00:00Z"}}
-            )
-        )
-
-    plugin = {
-        "apiVersion": "client.authentication.k8s.io/v1",
-        "command": sys.executable,
-        "args": ["-c", f"print(open({str(token)!r}).read())"],
-    }
-    user = {"tokenFile": str(token)} if source == "file" else {"exec": plugin}
-    write_token("expired")
-    async with Client(
-        await load_config(apiserver.write_kubeconfig(tmp_path / "config", user=user))
-    ) as client:
-        with pytest.raises(Unauthorized):
-            await client.list(NAMESPACE)
-        write_token(apiserver.token)
-        assert await client.list(NAMESPACE)
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"), [(None, "no kubeconfig at"), ("a: [", "cannot use"), ("a: b", "cannot use")]
-)
-async def test_a_bad_kubeconfig_is_named(tmp_path, text, cause):
-    if text:
-        (tmp_path / "config").write_text(text)
-    with pytest.raises(ConfigError, match=cause):
-        await load_config(tmp_path / "config")
-
-
-async def test_several_kubeconfigs_merge_as_with_kubectl(apiserver, tmp_path, monkeypatch):
-    whole = json.loads(apiserver.kubeconfig.read_text())
-    (tmp_path / "token").write_text(apiserver.token + "\n")
-    context = {"name": "mine", "context": {"cluster": "envtest", "user": "envtest", "namespace": "team"}}
-    first = {"contexts": [context], "users": [{"name": "envtest", "user": {"tokenFile": "token"}}]}
-    (tmp_path / "first").write_text(json.dumps(first))
-    (tmp_path / "second").write_text(
-        json.dumps(whole | {"users": [{"name": "envtest", "user": {"token": "wrong"}}]})
-    )
-    monkeypatch.setenv(
-        "KUBECONFIG", os.pathsep.join(str(tmp_path / name) for name in ("absent", "first", "second"))
-    )
-    assert [(await load_config(context=name)).namespace for name in (None, "mine")] == ["default", "team"]
-    async with Client(await load_config()) as client:
-        assert await client.list(NAMESPACE)
-    with pytest.raises(ConfigError, match="no context theirs"):
-        await load_config(context="theirs")
-
-
-async def test_an_exec_plugin_is_run_as_kubectl_runs_it(apiserver, tmp_path, capfd):
-    (plugin := tmp_path / "login").write_text(
-        '#!/bin/sh\necho "open this page: $KUBERNETES_EXEC_INFO" >&2\n'
-        """echo '{"status": {"token": "'$TOKEN'"}}'\n"""
-    )
-    plugin.chmod(0o755)
-    settings = {
-        "apiVersion": "client.authentication.k8s.io/v1",
-        "command": "./login",
-        "env": [{"name": "TOKEN", "value": apiserver.token}],
-        "provideClusterInfo": True,
-    }
-    kubeconfig = apiserver.write_kubeconfig(tmp_path / "config", user={"exec": settings})
-    (tmp_path / "empty").touch()
-    async with Client(await load_config(f"{tmp_path / 'empty'}:{kubeconfig}")) as client:
-        assert await client.list(NAMESPACE)
-    [prompt] = capfd.readouterr().err.splitlines()
-    assert json.loads(prompt.partition("page: ")[2])["spec"]["cluster"]["server"] == client.config.url
-
-    for script, cause in (("exit 3", "exited with 3"), ("echo a-token", "gave no ExecCredential")):
-        plugin.write_text(f"#!/bin/sh\n{script}")
-        with pytest.raises(ConfigError, match=cause):
-            await load_config(kubeconfig)

@@ -154,3 +154,16 @@ async def test_deleting_the_lease_makes_no_second_leader(new_manager, client, na
             await client.delete(LEASE, await client.get(LEASE, Key(namespace, "lease")))
             await consistently(lambda: not second.elected.is_set(), seconds=2)
             assert await client.find(LEASE, Key(namespace, "lease"))
+
+
+async def test_a_quiet_series_sends_its_count_and_closes(new_manager, client, namespace, monkeypatch):
+    monkeypatch.setattr("controller_runtime.events.SERIES_IDLE_SECONDS", 0.1)
+    subject = await client.create(CONFIG_MAP, config_map(namespace, "a"))
+    async with running(await new_manager()) as manager:
+        for repeats in (3, 1):
+            for _ in range(repeats):
+                manager.events.record(CONFIG_MAP, subject, "Again", "")
+            await asyncio.sleep(1)
+        await manager.events.flush(timeout=30)
+    events = await client.list(EVENT, Selection(namespace))
+    assert [each.get("series", {}).get("count", 1) for each in events] == [3, 1]

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from controller_runtime.decoding import read_list
 from controller_runtime.errors import TransportError
-from controller_runtime.list_reader import read_list
 
 pytestmark = [pytest.mark.pre_merge, pytest.mark.gpu_0, pytest.mark.unit]
 

@@ -110,9 +110,8 @@ test: tools ## Run the unit and integration tests. Needs no root and no Docker.
 .PHONY: e2e-env
 e2e-env: $(VENV) ## Start the local cluster, with this checkout's operator and the mock server in it.
 	@$(PY) -m hack.cluster up
-	@$(PY) -m hack.cluster images
 	@$(PY) -m hack.cluster mock
-	@operator=$$($(PY) -m hack.cluster operator-image) && engine=$$($(PY) -m hack.cluster engine-image) && \
+	@operator=$$($(PY) -m hack.cluster images) && engine=$$($(PY) -m hack.cluster engine-image) && \
 		$(LOCAL) $(MAKE) deploy IMG="$$operator" ENGINE_IMG="$$engine"
 
 .PHONY: test-e2e

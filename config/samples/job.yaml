@@ -1,4 +1,4 @@
-# The job that `make demo` runs, against a mock server with a TTFT of 100 ms and an ITL of 10 ms.
+# The job that `make demo` runs, against a mock server that batches as vLLM does.
 # For your own server, change the model, the URL and the tokenizer.
 apiVersion: aiperf.nvidia.com/v1alpha1
 kind: AIPerfJob

@@ -9,7 +9,7 @@ from hack import cluster
 
 ACTIONS: dict[str, tuple[Callable[[], object], str]] = {
     "up": (lambda: f"export KUBECONFIG={cluster.up()}", "start the cluster unless it runs"),
-    "images": (cluster.load_images, "build and load the images that have changed"),
+    "images": (cluster.load_images, "load the engine and the operator, and print the operator's image"),
     "mock": (cluster.deploy_mock, "deploy the mock inference server"),
     "kubeconfig": (cluster.kubeconfig, "print the path of the cluster's kubeconfig"),
     "operator-image": (cluster.operator_image, "print the operator's image for this checkout"),

@@ -81,7 +81,7 @@ def mock(base: Image | None) -> Image:
         base,
         stage="dependencies",
     )
-    inputs = _from_repository("hack/mock_server")
+    inputs = _from_repository("hack/mock_server", "hack/tools.py") | {"gpt2": gpt2_tokenizer()}
     return Image("localhost/aiperf-mock", DOCKERFILES / "mock.Dockerfile", inputs, dependencies)
 
 

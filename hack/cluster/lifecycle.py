@@ -1,6 +1,7 @@
 """What can be done with the local cluster, whichever kind it is."""
 
 import shutil
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from string import Template
@@ -16,6 +17,9 @@ MOCK_URL = f"http://mock.{MOCK_NAMESPACE}:8000"
 # All that we write in the home folder. The user may choose that folder, so nothing else in it is removed.
 OWN_FILES = ("build", "containerd", "etcd", "etcd.lock", "images", "state", "provider", "lock")
 
+Describe = Callable[[images.Image | None], images.Image]
+"""An image, given the base that this kind of cluster builds on."""
+
 
 def up() -> Path:
     """Starts the cluster unless it runs, and returns its kubeconfig."""
@@ -26,16 +30,11 @@ def up() -> Path:
     return kubeconfig()
 
 
-def load_images() -> None:
-    """Builds the images whose inputs have changed, and loads those that the cluster lacks."""
-    chosen = _provider()
-    if not chosen.is_up():
-        raise CommandError("the local cluster is down; start it with `python -m hack.cluster up`")
-    with _one_at_a_time():
-        for describe in (images.mock, images.operator, images.engine, images.demo_engine):
-            image = describe(chosen.base)
-            chosen.build(image)
-            chosen.load(image)
+def load_images() -> str:
+    """Loads the engine and the operator. Returns the operator's name: the checkout may change meanwhile."""
+    _load(images.engine)
+    _load(images.demo_engine)
+    return _load(images.operator)
 
 
 def operator_image() -> str:
@@ -44,10 +43,26 @@ def operator_image() -> str:
 
 
 def deploy_mock() -> None:
-    manifest = Template((HERE / "manifests" / "mock.yaml").read_text())
-    rendered = manifest.substitute(image=images.mock(_provider().base).reference)
+    _deploy_server("mock", images.mock)
+
+
+def _deploy_server(name: str, describe: Describe) -> None:
+    manifest = Template((HERE / "manifests" / f"{name}.yaml").read_text())
+    rendered = manifest.substitute(image=_load(describe))
     kubectl("apply", "--server-side", "--force-conflicts", "--filename=-", stdin=rendered)
-    kubectl(f"--namespace={MOCK_NAMESPACE}", "rollout", "status", "deployment/mock", "--timeout=180s")
+    kubectl(f"--namespace={MOCK_NAMESPACE}", "rollout", "status", f"deployment/{name}", "--timeout=180s")
+
+
+def _load(describe: Describe) -> str:
+    """Builds the image if its inputs have changed, and loads it if the cluster lacks it."""
+    chosen = _provider()
+    if not chosen.is_up():
+        raise CommandError("the local cluster is down; start it with `python -m hack.cluster up`")
+    with _one_at_a_time():
+        image = describe(chosen.base)
+        chosen.build(image)
+        chosen.load(image)
+    return image.reference
 
 
 def node_command() -> list[str | Path]:

@@ -4,13 +4,15 @@ import asyncio
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import aclosing, contextmanager
 from dataclasses import dataclass, field
 
-from hack.mock_server.settings import Settings
-
-CACHE_BLOCK_WORDS = 8
+from hack.mock_server.faults import Fault, Kind, among_share
+from hack.mock_server.metrics import Metrics
+from hack.mock_server.pace import Batched, Fixed, Pace
+from hack.mock_server.scheduler import Request
+from hack.mock_server.settings import BLOCK_TOKENS, DEFAULT_MODEL, Settings
 
 
 @dataclass
@@ -18,7 +20,11 @@ class Stats:
     requests: int = 0
     """Inference requests received, however they were answered."""
     completed: int = 0
+    """Requests that got a whole answer."""
     errors: int = 0
+    """Requests that got an error status."""
+    faults: int = 0
+    """Requests that the fault applied to."""
     in_flight: int = 0
     peak_concurrency: int = 0
     distinct_prompts: int = 0
@@ -26,6 +32,8 @@ class Stats:
     first_request_at: float | None = None
     last_request_at: float | None = None
     last_headers: dict[str, str] = field(default_factory=dict)
+    last_fields: dict[str, object] = field(default_factory=dict)
+    """The last request's body, without its prompt."""
     cached_tokens: int = 0
     cache_resets: int = 0
     probes: int = 0
@@ -39,9 +47,21 @@ class Tenant:
         self._cached_prefixes: set[int] = set()
         self._reconfigured = asyncio.Event()
         self.configure(settings)
+        self.restart()
+
+    def restart(self) -> None:
+        """What a scrape would see of a new process. Requests in flight go on."""
+        self.metrics = Metrics(self.model_ids[0] if self.model_ids else DEFAULT_MODEL)
+        self._cached_prefixes.clear()
 
     def configure(self, settings: Settings) -> None:
+        """Requests in flight end at the pace at which they began."""
         self.settings = settings
+        self.pace: Pace = (
+            Batched(settings.server, on_preemptions=lambda count: self.metrics.preemptions.inc(count))
+            if settings.batches
+            else Fixed(settings)
+        )
         self._ready_at = time.monotonic() + settings.not_ready_seconds
         self._reconfigured.set()
         self._reconfigured = asyncio.Event()
@@ -51,9 +71,19 @@ class Tenant:
         return time.monotonic() >= self._ready_at
 
     @property
-    def slowdown(self) -> float:
-        capacity = self.settings.capacity
-        return max(1, self.stats.in_flight / capacity) if capacity else 1
+    def is_ollama(self) -> bool:
+        return self.settings.fault is not None and self.settings.fault.kind is Kind.OLLAMA
+
+    @property
+    def model_ids(self) -> list[str]:
+        names = [DEFAULT_MODEL] if self.settings.models is None else self.settings.models
+        return [self._model_id(name) for name in names]
+
+    def serves(self, model: str) -> bool:
+        return self.settings.models is None or self._model_id(model) in self.model_ids
+
+    def _model_id(self, name: str) -> str:
+        return f"{name}:latest" if self.is_ollama and ":" not in name else name
 
     @contextmanager
     def serving(self, client: str, headers: dict[str, str]) -> Iterator[int]:
@@ -79,6 +109,13 @@ class Tenant:
         elapsed = time.time() - (self.stats.first_request_at or 0)
         return fails(self.settings, number, elapsed)
 
+    def take_fault(self, number: int) -> Fault | None:
+        fault = self.settings.fault
+        if fault is None or not among_share(fault.share, number):
+            return None
+        self.stats.faults += 1
+        return fault
+
     def stalls(self, number: int) -> bool:
         return self.settings.stall_after is not None and number >= self.settings.stall_after
 
@@ -86,18 +123,35 @@ class Tenant:
         while self.stalls(number):
             await self._reconfigured.wait()
 
-    def use_cache(self, words: list[str]) -> int:
-        """Caches the prompt in whole blocks, and returns how many of its words were cached already."""
+    def use_cache(self, prompt: Sequence[int]) -> int:
+        """Caches the prompt in whole blocks, and returns how many of its tokens were cached already."""
         if not self.settings.prefix_cache:
             return 0
         cached = prefix = 0
-        for end in range(CACHE_BLOCK_WORDS, len(words) + 1, CACHE_BLOCK_WORDS):
-            prefix = hash((prefix, *words[end - CACHE_BLOCK_WORDS : end]))
+        for end in range(BLOCK_TOKENS, len(prompt) + 1, BLOCK_TOKENS):
+            prefix = hash((prefix, *prompt[end - BLOCK_TOKENS : end]))
             if prefix in self._cached_prefixes:
                 cached = end
             self._cached_prefixes.add(prefix)
         self.stats.cached_tokens += cached
+        self.metrics.prefix_queries.inc(len(prompt))
+        self.metrics.prefix_hits.inc(cached)
         return cached
+
+    async def generate(self, request: Request, finish_reason: str) -> AsyncGenerator[int]:
+        """Yields each token's index when it is due."""
+        if not request.output_tokens:
+            return
+        metrics = self.metrics
+        async with aclosing(self.pace.tokens(request)) as tokens:
+            async for index in tokens:
+                if index == 0:
+                    metrics.prompt_tokens.inc(request.input_tokens)
+                metrics.generation_tokens.inc()
+                if index == request.output_tokens - 1:
+                    metrics.record_ended(request, finish_reason)
+                    self.stats.completed += finish_reason in ("length", "stop")
+                yield index
 
     def reset_cache(self) -> None:
         self._cached_prefixes.clear()
@@ -108,10 +162,5 @@ def fails(settings: Settings, number: int, elapsed: float) -> bool:
     """Whether request `number`, arriving `elapsed` seconds after the first, gets an injected error."""
     first, end = settings.error_requests or (0, math.inf)
     since, until = settings.error_seconds or (-math.inf, math.inf)
-    if not (first <= number < end and since <= elapsed < until):
-        return False
-
-    def errors_among(requests: int) -> int:
-        return math.floor(requests * settings.error_rate + 1e-9)  # 100 * 0.29 is just under 29
-
-    return errors_among(number - first + 1) > errors_among(number - first)
+    in_window = first <= number < end and since <= elapsed < until
+    return in_window and among_share(settings.error_rate, number - first)

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hack.mock_server.settings import Settings
-from hack.mock_server.tenant import CACHE_BLOCK_WORDS, Tenant, fails
+from hack.mock_server.settings import BLOCK_TOKENS, Settings
+from hack.mock_server.tenant import Tenant, fails
 
 pytestmark = [pytest.mark.pre_merge, pytest.mark.gpu_0, pytest.mark.unit]
 
@@ -30,8 +30,6 @@ def test_errors_stay_in_their_window(settings, failing):
 @given(shared=st.integers(0, 40))
 def test_only_whole_blocks_of_a_shared_prefix_are_cached(shared):
     tenant = Tenant(Settings(prefix_cache=True))
-    first = [f"w{index}" for index in range(48)]
+    first = list(range(48))
     assert tenant.use_cache(first) == 0
-    assert tenant.use_cache([*first[:shared], "other", *first[shared + 1 :]]) == (
-        shared - shared % CACHE_BLOCK_WORDS
-    )
+    assert tenant.use_cache([*first[:shared], 99, *first[shared + 1 :]]) == (shared - shared % BLOCK_TOKENS)

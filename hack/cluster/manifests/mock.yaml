@@ -20,7 +20,7 @@ spec:
         - name: mock
           image: $image
           imagePullPolicy: Never
-          args: [--port, "8000", --settings, '{"ttft_ms": 100, "itl_ms": 10}']
+          args: [--port=8000, --step-ms=10, --sequence-ms=0.1, --prompt-token-ms=0.1, --max-num-seqs=256]
           ports: [{name: http, containerPort: 8000}]
           readinessProbe: {tcpSocket: {port: http}, periodSeconds: 1}
           resources: {requests: {cpu: 100m, memory: 64Mi}}

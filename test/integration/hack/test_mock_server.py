@@ -126,7 +126,7 @@ async def test_prefix_cache_removes_ttft_until_it_is_reset(new_tenant):
     tenant = new_tenant(prefix_cache=True)
 
     async def cached_tokens():
-        _, text = await ask(tenant, prompt="word " * 16)
+        _, text = await ask(tenant, prompt=" word" * 16)
         return json.loads(text)["usage"]["prompt_tokens_details"]["cached_tokens"]
 
     assert await cached_tokens() == 0
@@ -139,12 +139,169 @@ async def test_prefix_cache_removes_ttft_until_it_is_reset(new_tenant):
 
 
 @pytest.mark.parametrize(
-    ("body", "cause"), [('{"ttft": 1}', "ttft"), ('{"error_rate": 2}', "error_rate"), ("{", "Invalid JSON")]
+    ("body", "cause"),
+    [
+        ('{"ttft": 1}', "ttft"),
+        ('{"error_rate": 2}', "error_rate"),
+        ("{", "Invalid JSON"),
+        ('{"fault": {"kind": "melts"}}', "fault.kind"),
+        ('{"max_num_batched_tokens": 8}', "at least max_num_seqs"),
+    ],
 )
 async def test_bad_settings_are_refused(new_tenant, body, cause):
     async with aiohttp.request("PUT", new_tenant().url + "/settings", data=body) as response:
         assert response.status == 400
         assert cause in await response.text()
+
+
+async def test_a_prompt_is_counted_in_tokens_and_refused_beyond_the_context(new_tenant):
+    tenant, prompt = new_tenant(max_model_len=10), "Unbelievably, antidisestablishment!"  # 9 gpt2 tokens
+    status, text = await ask(tenant, prompt=prompt)
+    assert status == 400
+    assert "maximum context length is 10 tokens. However, you requested 12 tokens (9 in the messages" in text
+    tenant.configure(max_model_len=12)
+    assert json.loads((await ask(tenant, prompt=prompt))[1])["usage"]["prompt_tokens"] == 9
+
+
+async def test_gauges_show_a_full_batch_and_clients_that_leave_free_it(new_tenant):
+    tenant = new_tenant(max_num_seqs=2, kv_cache_tokens=20_000)
+
+    def batch():
+        return [tenant.metrics()[f"vllm:num_requests_{state}"] for state in ("running", "waiting")]
+
+    clients = [asyncio.create_task(ask(tenant, max_tokens=9000)) for _ in range(5)]
+    while batch() != [2, 3]:
+        await asyncio.sleep(0.01)
+    assert 0 < tenant.metrics()["vllm:kv_cache_usage_perc"] < 1
+    for client in clients:
+        client.cancel()
+    while batch() != [0, 0]:
+        await asyncio.sleep(0.01)
+    assert tenant.metrics()["vllm:kv_cache_usage_perc"] == 0
+
+
+async def test_counters_add_up_and_a_restart_clears_them(new_tenant):
+    tenant = new_tenant(kv_cache_tokens=80, prefix_cache=True)
+    await asyncio.gather(*(ask(tenant, prompt=" a" * 20, max_tokens=50) for _ in range(2)))
+    before = tenant.metrics()
+    expected = {
+        "prompt_tokens_total": 40,
+        "generation_tokens_total": 100,
+        "prefix_cache_queries_total": 40,
+        "prefix_cache_hits_total": 16,
+        "num_preemptions_total": 1,
+        "request_success_total": 2,
+        "request_queue_time_seconds_count": 2,
+    }
+    assert {name: before[f"vllm:{name}"] for name in expected} == expected
+    parts = sum(before[f"vllm:request_{part}_time_seconds_sum"] for part in ("queue", "prefill", "decode"))
+    assert parts == pytest.approx(before["vllm:e2e_request_latency_seconds_sum"])
+    tenant.restart()
+    after = tenant.metrics()
+    assert after["vllm:generation_tokens_total"] == 0
+    assert after["process_start_time_seconds"] > before["process_start_time_seconds"]
+
+
+async def test_vllms_flags_set_the_defaults(logs):
+    flags = "--max-num-seqs 3 --max-num-batched-tokens=64 --max_model_len=99 --num-gpu-blocks-override 10"
+    with running_mock(logs / "mock.log", *flags.split(), "--enable-prefix-caching") as server:
+        async with aiohttp.request("PUT", server + "/settings", json={}) as response:
+            settings = await response.json()
+    names = ("max_num_seqs", "max_num_batched_tokens", "max_model_len", "kv_cache_tokens", "prefix_cache")
+    assert [settings[name] for name in names] == [3, 64, 99, 160, True]
+
+
+def outline(stream):
+    """A word for each event: T for a token, then its finish reason; usage, error, DONE."""
+    words = []
+    for event in stream.strip().split("\n\n"):
+        field, _, data = event.partition(": ")
+        body = {} if data == "[DONE]" else json.loads(data)
+        if body.get("choices"):
+            (choice,) = body["choices"]
+            words += ["T" * len(choice["delta"]["content"].split()), choice["finish_reason"]]
+        elif "usage" in body:
+            words.append("usage:{prompt_tokens}+{completion_tokens}".format(**body["usage"]))
+        else:
+            words.append(f"{field}:{body.get('error', body)['message']}" if body else "DONE")
+    return " ".join(filter(None, words))
+
+
+@pytest.mark.parametrize(
+    ("fault", "fields", "expected"),
+    [
+        ({"kind": "error_event"}, {}, "T T T data:engine died DONE"),
+        ({"kind": "error_event", "tokens": 0, "message": "no"}, {}, "data:no DONE"),
+        ({"kind": "error_field", "tokens": 1}, {}, "T error:engine died DONE"),
+        ({"kind": "cut", "tokens": 99}, {}, "T T T"),
+        ({"kind": "gives_up", "tokens": 2}, {}, "T T abort usage:3+2 DONE"),
+        ({"kind": "gives_up", "tokens": 0, "finish_reason": "timeout"}, {}, "timeout usage:3+0 DONE"),
+        ({"kind": "odd_finish", "finish_reason": "eos_token"}, {}, "T T T T eos_token usage:3+4 DONE"),
+        ({"kind": "odd_finish", "finish_reason": None}, {}, "T T T T usage:3+4 DONE"),
+        ({"kind": "no_done"}, {}, "T T T T length usage:3+4"),
+        ({"kind": "buffered"}, {}, "T T T T length usage:3+4 DONE"),
+        ({"kind": "double_text"}, {}, "TT TT TT TT length usage:3+4 DONE"),
+        ({"kind": "no_usage"}, {}, "T T T T length DONE"),
+        ({"kind": "hidden_reasoning"}, {}, "T T length usage:3+4 DONE"),
+        ({"kind": "truncates_prompt", "tokens": 2}, {}, "T T T T length usage:2+4 DONE"),
+        ({"kind": "chat_template"}, {}, "T T T T length usage:33+4 DONE"),
+        ({"kind": "ignores_max_completion_tokens", "tokens": 6}, {}, "T T T T T T stop usage:3+6 DONE"),
+        ({"kind": "ignores_max_completion_tokens"}, {"max_tokens": 2}, "T T length usage:3+2 DONE"),
+        ({"kind": "stops_early"}, {}, "T T stop usage:3+2 DONE"),
+        ({"kind": "stops_early"}, {"min_tokens": 3}, "T T T stop usage:3+3 DONE"),
+        ({"kind": "stops_early"}, {"ignore_eos": True}, "T T T T length usage:3+4 DONE"),
+    ],
+)
+async def test_what_each_fault_streams(new_tenant, fault, fields, expected):
+    asked = {"max_tokens": None, "max_completion_tokens": 4, "stream_options": {"include_usage": True}}
+    status, text = await ask(new_tenant(fault=fault), stream=True, **asked | fields)
+    assert (status, outline(text)) == (200, expected)
+
+
+async def test_faults_in_answers_that_are_not_streamed(new_tenant):
+    status, text = await ask(new_tenant(fault={"kind": "error_event"}))
+    assert (status, json.loads(text)["error"]["message"]) == (200, "engine died")
+    _, text = await ask(new_tenant(fault={"kind": "unstreamed"}), stream=True)
+    assert json.loads(text)["choices"][0]["message"]["content"] == " the quick brown"
+    _, text = await ask(new_tenant(fault={"kind": "cut"}))
+    with pytest.raises(json.JSONDecodeError):
+        json.loads(text)
+
+
+async def test_a_buffered_stream_starts_only_when_it_is_whole(new_tenant):
+    tenant = new_tenant(fault={"kind": "buffered"}, itl_ms=50)
+    body = {"model": "mock", "prompt": "a", "max_tokens": 5, "stream": True}
+    async with aiohttp.request("POST", tenant.url + TEXT, json=body):
+        assert tenant.stats()["completed"] == 1
+
+
+@pytest.mark.parametrize("kind", ["silent", "hangs"])
+async def test_a_share_of_requests_never_ends(new_tenant, kind):
+    tenant = new_tenant(fault={"kind": kind, "share": 0.25})
+    clients = [asyncio.create_task(ask(tenant, stream=True)) for _ in range(8)]
+    while sum(client.done() for client in clients) < 6:
+        await asyncio.sleep(0.01)
+    _, hanging = await asyncio.wait(clients, timeout=0.2)
+    assert len(hanging) == tenant.stats()["faults"] == 2
+    for client in hanging:
+        client.cancel()
+    await until_in_flight(tenant, 0)
+
+
+async def test_unknown_fields_are_refused_by_name(new_tenant):
+    tenant = new_tenant(fault={"kind": "refuses_unknown_fields", "fields": ["seed"]})
+    assert (await ask(tenant, temperature=0))[0] == 200
+    status, text = await ask(tenant, ignore_eos=True, seed=1)
+    assert (status, "ignore_eos, seed" in text) == (400, True)
+
+
+async def test_ollama(new_tenant):
+    tenant = new_tenant(fault={"kind": "ollama"}, models=["llama"])
+    paths = ("/health", "/metrics", "/version", "/api/version")
+    assert [await status_of(tenant, path) for path in paths] == [404, 404, 404, 200]
+    async with aiohttp.request("GET", tenant.url + "/v1/models") as response:
+        assert [model["id"] for model in (await response.json())["data"]] == ["llama:latest"]
+    assert [(await ask(tenant, model=name))[0] for name in ("llama", "llama:latest", "x")] == [200, 200, 404]
 
 
 @pytest.mark.timeout(600)  # the first run downloads the engine
@@ -169,5 +326,6 @@ def test_the_engine_measures_what_was_set(new_tenant, tmp_path):
     summary = json.loads((tmp_path / "profile_export_aiperf.json").read_text())
     assert tenant.stats()["requests"] == summary["request_count"]["avg"] == 12
     assert summary["output_sequence_length"]["min"] == summary["output_sequence_length"]["max"] == 20
+    assert tenant.metrics()["vllm:prompt_tokens_total"] == 12 * summary["input_sequence_length"]["avg"]
     assert summary["time_to_first_token"]["p50"] == pytest.approx(300, rel=0.25)
     assert summary["inter_token_latency"]["p50"] == pytest.approx(30, rel=0.25)

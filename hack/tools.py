@@ -18,10 +18,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 KUBERNETES_VERSION = "1.34.3"
 ENGINE_VERSION = "0.13.0"
+LLAMA_CPP_BUILD = "9222"
 _GITHUB = "https://github.com"
+_SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Bundle:
     conda: tuple[str, ...] = ()
     """conda-forge packages, used on x86-64 Linux."""
     release: str = ""
-    """The makers' own download, used on other platforms."""
+    """The makers' own download, used on other platforms. Without one, conda-forge serves them too."""
     pypi: str = ""
 
 
@@ -74,6 +77,7 @@ BUNDLES = (
         conda=("coredns ==1.8.4",),
         release=_GITHUB + "/coredns/coredns/releases/download/v1.8.4/coredns_1.8.4_{os}_{arch}.tgz",
     ),
+    Bundle(f"llama.cpp-{LLAMA_CPP_BUILD}", ("llama-server",), conda=(f"llama.cpp =={LLAMA_CPP_BUILD} cpu*",)),
     # The engine pins libraries that clash with the operator's, so it gets an environment of its own.
     Bundle(f"aiperf-{ENGINE_VERSION}", ("aiperf",), pypi=f"aiperf=={ENGINE_VERSION}"),
 )
@@ -107,12 +111,32 @@ def envtest_assets() -> Path:
 
 def gpt2_tokenizer() -> Path:
     """A folder that the engine takes as `tokenizer.name`, with no network."""
-    folder = cache_dir() / "tokenizers" / "gpt2"
+    return _tokenizer("gpt2", "openai-community/gpt2")
+
+
+def smol_tokenizer() -> Path:
+    """The same for the model that llama.cpp serves."""
+    return _tokenizer("smol", _SMOL)
+
+
+def smol_model() -> Path:
+    """SmolLM2-135M-Instruct, as a file for `llama-server --model`."""
+    model = cache_dir() / "models" / "smol" / "smol.gguf"
+    with built_once(model.parent) as missing:
+        if missing:
+            from hack import to_gguf
+
+            with TemporaryDirectory(dir=model.parent) as source:
+                _download_from_hub(_SMOL, to_gguf.SOURCE_FILES, Path(source))
+                to_gguf.convert(Path(source), model)
+    return model
+
+
+def _tokenizer(name: str, repository: str) -> Path:
+    folder = cache_dir() / "tokenizers" / name
     with built_once(folder) as missing:
         if missing:
-            hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co")
-            for file in ("config.json", "tokenizer.json", "tokenizer_config.json"):
-                _download(f"{hub}/openai-community/gpt2/resolve/main/{file}", folder / file)
+            _download_from_hub(repository, ("config.json", "tokenizer.json", "tokenizer_config.json"), folder)
     return folder
 
 
@@ -146,7 +170,7 @@ def built_once(folder: Path) -> Iterator[bool]:
 def _install(bundle: Bundle, prefix: Path) -> None:
     if bundle.pypi:
         _install_from_pypi(bundle.pypi, prefix)
-    elif (sys.platform, platform.machine()) == ("linux", "x86_64"):
+    elif not bundle.release or (sys.platform, platform.machine()) == ("linux", "x86_64"):
         with ThreadPoolExecutor(1) as thread:  # the caller may be inside an event loop
             thread.submit(asyncio.run, _install_from_conda(bundle.conda, prefix)).result()
     else:
@@ -194,6 +218,12 @@ def _install_release(bundle: Bundle, folder: Path) -> None:
         _download(url, folder / bundle.programs[0])
     for program in bundle.programs:
         (folder / program).chmod(0o755)
+
+
+def _download_from_hub(repository: str, files: tuple[str, ...], folder: Path) -> None:
+    hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co")
+    for file in files:
+        _download(f"{hub}/{repository}/resolve/main/{file}", folder / file)
 
 
 def _download(url: str, target: Path) -> Path:

@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Callable
 
 from aiperf_operator.analysis.gate import INCONCLUSIVE, REGRESSION, judge_samples
-from aiperf_operator.analysis.samples import STRETCHES
 from aiperf_operator.api.baseline import Baseline, GatedMetric, Measurement
+from aiperf_runner.measure.compute import STRETCHES
 
 ROUNDS = 2000
 METRICS = [GatedMetric(metric_tag=f"metric_{number}", better="lower") for number in range(12)]

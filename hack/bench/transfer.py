@@ -11,6 +11,7 @@ import aiohttp
 
 from aiperf_operator.api.names import UPLOAD_AUDIENCE
 from aiperf_operator.workload.pod import PLAN_FILE
+from aiperf_runner.measure.figures import Figures
 from aiperf_runner.outcome import Outcome
 from aiperf_runner.plan import Plan
 from aiperf_runner.scrub import Scrubber
@@ -61,7 +62,7 @@ def upload(plan: Plan, folder: Path) -> tuple[float, float]:
     uploader.open()
     uploader.send(FILE)
     sent = time.perf_counter()
-    uploader.commit(Outcome("Finished", succeeded=1).encode(), FILE)
+    uploader.commit(Outcome("Finished", summary=Figures(succeeded=1)).encode(), FILE)
     return sent - started, time.perf_counter() - sent
 
 

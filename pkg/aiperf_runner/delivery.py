@@ -4,9 +4,10 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from aiperf_runner.outcome import Failure, Outcome, Reason
+from aiperf_runner.outcome import STORED_BYTES, Failure, Outcome, Reason
 from aiperf_runner.plan import Results
 from aiperf_runner.pod import CONSOLE_FILE, Pod
 from aiperf_runner.upload import Uploader, UploadError
@@ -56,14 +57,14 @@ class Delivery:
                     if not error.permanent:
                         raise
                     refused.append(f"{name}: {error}")
-            outcome.storage_error = refused[0] if refused else ""
-            self._uploader.commit(outcome.encode(), self.records_file)
+            stored = replace(outcome, storage_error=next(iter(refused), ""))
+            self._uploader.commit(stored.encode(STORED_BYTES), self.records_file)
 
         try:
             self._persist(send_everything, self._results.wait_after)
         except UploadError as error:
             return str(error)
-        return outcome.storage_error
+        return next(iter(refused), "")
 
     def _is_kept(self, name: str) -> bool:
         wants_records = self._pod.plan.config["benchmark"].get("artifacts", {}).get("records") is not False

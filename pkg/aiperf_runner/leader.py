@@ -9,16 +9,18 @@ from dataclasses import replace
 from typing import Any
 
 from aiperf_runner import cgroup
+from aiperf_runner.checks import Throttling, find_symptoms
 from aiperf_runner.delivery import Delivery
 from aiperf_runner.endpoint import Endpoint
 from aiperf_runner.engine import commands, config, output
-from aiperf_runner.engine.records import Tally
 from aiperf_runner.fleet import Roster
+from aiperf_runner.measure.requests import CHUNK_GAPS
 from aiperf_runner.nvidia_attach import AttachServer, has_the_port
 from aiperf_runner.outcome import Failure, Outcome, Reason
 from aiperf_runner.plan import ENGINE_API_PORT
 from aiperf_runner.pod import Pod
-from aiperf_runner.symptoms import Throttling, measure_signs
+from aiperf_runner.results import whole_figures, write_stretches
+from aiperf_runner.tally import Tally
 
 RESET_RETRY_SECONDS = 60.0
 # How long an interrupted engine gets to write its summary, plus a share that grows with the records.
@@ -55,17 +57,20 @@ class Leader:
             self._roster.dismiss()
         self._pod.processes.kill()
         outcome = self._outcome(failure, exit_code)
-        self._pod.console.say(f"{outcome.reason}: {outcome.succeeded} succeeded, {outcome.failed} failed")
+        counts = outcome.summary
+        self._pod.console.say(f"{outcome.reason}: {counts.succeeded} succeeded, {counts.failed} failed")
         if self._delivery:
             leave_word(replace(outcome, storage_error="the pod was killed before its upload had ended"))
             self._report("shutdown")
-            outcome.storage_error = self._delivery.commit(outcome)
+            write_stretches(self._plan, self._tally.table, self._pod.artifacts)
+            outcome = replace(outcome, storage_error=self._delivery.commit(outcome))
         self._attach.end(outcome.reason)
         return outcome
 
     def _locate_files(self, rendered: config.Config) -> None:
         self._summary_file, records_file = output.file_names(rendered)
-        self._tally = Tally(self._pod.artifacts / records_file)
+        kept = [tag for tag in self._plan.metrics if not (tag == CHUNK_GAPS and self._plan.digest_latencies)]
+        self._tally = Tally(self._pod.artifacts / records_file, kept)
         if self._delivery:
             self._delivery.records_file = records_file
 
@@ -153,7 +158,7 @@ class Leader:
         if not pod.log.load_started:
             return  # it has measured nothing, and would hang on SIGINT
         pod.processes.interrupt(commands.MAIN)
-        patience = SUMMARY_SECONDS + self._tally.records * SUMMARY_SECONDS_PER_RECORD
+        patience = SUMMARY_SECONDS + len(self._tally.table) * SUMMARY_SECONDS_PER_RECORD
         deadline = time.monotonic() + min(patience, self._plan.grace_seconds / 2)
         while commands.MAIN not in pod.processes.exit_codes() and time.monotonic() < deadline:
             pod.pause()
@@ -163,28 +168,26 @@ class Leader:
         while tally.catch_up():
             pass
         summary = output.Summary(pod.artifacts / self._summary_file)
+        figures = whole_figures(self._plan, tally.table, summary)
         if exit_code == 0 and summary.whole and (failure is None or failure.reason == Reason.INTERRUPTED):
             failure = None  # a stop that came after the last request took nothing away
-        elif failure is None and not (tally.failed and not tally.succeeded and not summary.exists):
+        elif failure is None and not (figures.error_rate == 1 and not summary.exists):
             # When every request fails, the engine writes no summary. That is a measurement all the same.
             failure = self._explain_exit(exit_code or 0)
         if not failure and (hang := tally.hang(pod.log.cut_off)):
             failure = Failure(Reason.STALLED, hang)
-        if tally.unreadable and not failure:
+        if tally.reader.unreadable and not failure:
             cause = (
-                f"{tally.unreadable} of the engine's records cannot be read, "
+                f"{tally.reader.unreadable} of the engine's records cannot be read, "
                 "so its failures cannot be counted"
             )
             failure = Failure(Reason.ENGINE_UNSUPPORTED, f"{cause}; its files are kept")
         return Outcome(
             reason=(failure.reason if failure else Reason.FINISHED).value,
             message=pod.scrubber.text(str(failure or "")),
-            succeeded=tally.succeeded,
-            failed=tally.failed,
-            cancelled=tally.cancelled,
+            summary=figures,
             commonest_error=pod.scrubber.text(tally.commonest_error()),
-            metrics=summary.metrics(self._plan.metrics) or tally.metrics(),
-            signs=measure_signs(self._plan, tally, summary, self._throttling.share),
+            symptoms=find_symptoms(self._plan, tally, summary, self._throttling.share),
             engine_version=summary.engine_version,
         )
 
@@ -200,15 +203,12 @@ class Leader:
         )
 
     def _report(self, sub_phase: str, waiting_for: str = "") -> None:
-        tally, metrics = self._tally, self._tally.metrics()
+        tally = self._tally
         progress: dict[str, Any] = {
             "subPhase": sub_phase,
             "waitingFor": waiting_for[:500],
             "currentPhase": tally.current_phase,
-            "succeeded": tally.succeeded,
-            "failed": tally.failed,
-            "cancelled": tally.cancelled,
-            "metrics": metrics,
+            "summary": tally.live_figures().to_json(),
             "phases": {
                 phase.name: {"completed": seen.completed, "errors": seen.errors, "total": phase.requests}
                 for phase in self._plan.phases

@@ -16,6 +16,7 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+from aiperf_runner.measure.figures import Figures
 from aiperf_runner.outcome import Reason
 
 _WEBSOCKET_GUID = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"  # RFC 6455
@@ -126,7 +127,8 @@ class AttachServer:
                     total_expected_requests=seen["total"] or 0,
                 )
             # Also when there are none: the client drops a connection that stays silent.
-            metrics = [{"tag": tag, **found} for tag, found in progress.get("metrics", {}).items()]
+            live = Figures.from_json(progress.get("summary", {}))
+            metrics = [{"tag": tag, **metric.to_json()} for tag, metric in live.metrics.items()]
             yield {"message_type": "realtime_metrics", "metrics": metrics}
             if self._ended.wait(UPDATE_SECONDS):
                 break

@@ -8,6 +8,7 @@ from typing import Any
 FIRST_POD_VARIABLE = "AIPERF_RUNNER_FIRST_POD"  # the number of the pod whose completion index is 0
 FLEET_PORT = 7070
 ENGINE_API_PORT = 9090
+STRETCHES_FILE = "stretches.json"  # among the results: the samples that a gate takes
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import secrets
 
 from aiperf_operator.workload.pod import CONTAINER
+from aiperf_runner.measure.figures import Figures, Metric
 from aiperf_runner.outcome import Outcome
 from controller_runtime.kinds import POD
 from controller_runtime.meta import key_of
@@ -13,12 +14,18 @@ METRICS = {
 }
 
 
-def finished(succeeded=40, **fields):
-    return Outcome("Finished", succeeded=succeeded, **{"metrics": METRICS, **fields})
+def figures(succeeded=40, failed=0, cancelled=0, metrics=METRICS):
+    return Figures(
+        succeeded, failed, cancelled, {tag: Metric.from_json(each) for tag, each in metrics.items()}
+    )
+
+
+def finished(succeeded=40, failed=0, cancelled=0, metrics=METRICS, **fields):
+    return Outcome("Finished", summary=figures(succeeded, failed, cancelled, metrics), **fields)
 
 
 def interrupted(succeeded=7):
-    return Outcome("Interrupted", "the pod was told to stop", succeeded, metrics=METRICS)
+    return Outcome("Interrupted", "the pod was told to stop", figures(succeeded))
 
 
 class Node:

@@ -1080,6 +1080,10 @@ spec:
                 description: 'The figures: {metric: {unit, avg, p50, ...}}, total_requests, failed_requests and error_rate (0 to 1).'
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              steady:
+                description: 'The steady window: startSeconds, endSeconds, and its figures as in summary. Limits are judged on it.'
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               partial:
                 description: Whether the summary covers only a part of the asked load.
                 type: boolean

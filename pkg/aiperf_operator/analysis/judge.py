@@ -23,7 +23,7 @@ class Verdict(StrEnum):
 class Judgement:
     verdict: Verdict
     reasons: tuple[str, ...] = ()  # why it was missed, or why nobody can tell
-    # The room that is left, as the logarithm of a ratio, so that all metrics share a scale. Negative is a miss.
+    # The room that is left, as the log of a ratio, so that all metrics share a scale. Negative is a miss.
     margin: float = -math.inf
 
     @property

@@ -1,27 +1,21 @@
 """The samples that a gate tests: a sweep's trials, or the consecutive stretches of a single job."""
 
-import itertools
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Iterable
 
-import orjson
-
+from aiperf_operator.analysis.judge import doubt_about
+from aiperf_operator.analysis.requests import record_reader
 from aiperf_operator.api.baseline import Measurement
 from aiperf_operator.api.credentials import redact_spec
 from aiperf_operator.api.metrics import figure, samples_needed
+from aiperf_operator.model.run import Run
+from aiperf_runner.measure.compute import metrics_to_keep, stretches, whole_spans
+from aiperf_runner.measure.figures import Figure, Figures, Json, rounded
+from aiperf_runner.measure.requests import RequestTable
 
-Json = dict[str, Any]
-
-STRETCHES = 8
-MIN_STRETCH_REQUESTS = 2
 MAX_ROWS = 40_000
-_RATES: dict[str, Callable[["_Request"], float]] = {
-    "request_throughput": lambda _: 1,
-    "output_token_throughput": lambda request: request.tokens,
-}
 
 
 def measurement(
@@ -51,82 +45,31 @@ def _shown(summary: Json, tag: str, stat: str) -> float | None:
     return figure(summary, tag, stat) if enough else None
 
 
-class _Request(NamedTuple):
-    start: int
-    end: int
-    tokens: float
-    values: tuple[Any, ...]  # one for each tag
+def job_samples(run: Run, parts: list[Figures], figures: Iterable[Figure]) -> dict[str, list[float]]:
+    """Scaled so that their mean is the run's own figure. What the stretches do not show stays one sample."""
+    found = {}
+    for wanted in figures:
+        if (whole := run.value(*wanted)) is not None and not doubt_about(wanted, run):
+            values = [value for each in parts if (value := each.value(*wanted)) is not None]
+            mean = statistics.fmean(values) if parts and len(values) == len(parts) else 0
+            found[str(wanted)] = [rounded(value * whole / mean) for value in values] if mean else [whole]
+    return found
 
 
-class Stretches:
-    """Neighbouring requests are not independent, but long stretches of them nearly are."""
+class StretchesOfRecords:
+    """For a run of format 1, whose pod stored none. Of a long one it keeps an even sample."""
 
-    def __init__(self, figures: list[str]) -> None:
-        self._figures = [(wanted, *wanted.rsplit(".", 1)) for wanted in figures]
-        self._tags = sorted({tag for _, tag, _ in self._figures} - _RATES.keys())
-        self._kept: list[_Request] = []  # of a long run, every `stride`th
-        self._stride = 1
-        self._seen = 0
+    def __init__(self, run: Run) -> None:
+        self._wanted = list(run.summary.metrics)
+        self._reader = record_reader(kept := metrics_to_keep(self._wanted))
+        self._table = RequestTable(kept)
+        self._stride, self._seen = run.summary.total // MAX_ROWS + 1, 0
 
-    def add(self, lines: list[bytes]) -> None:
-        for record in map(orjson.loads, lines):
-            about = record["metadata"]
-            if "error" in record or about["benchmark_phase"] == "warmup":
-                continue
-            self._seen += 1
-            if self._seen % self._stride == 0:
-                values = {tag: metric["value"] for tag, metric in record["metrics"].items()}
-                start, end = about["request_start_ns"], about["request_end_ns"]
-                tokens = values.get("output_sequence_length") or 0
-                self._kept.append(_Request(start, end, tokens, tuple(map(values.get, self._tags))))
-            if len(self._kept) > MAX_ROWS:
-                self._kept, self._stride = self._kept[1::2], self._stride * 2
+    def feed(self, chunk: bytes) -> None:
+        for request in self._reader.feed(chunk):
+            self._seen += request.measured
+            if request.measured and self._seen % self._stride == 0:
+                self._table.add(request)
 
-    def samples(self, summary: Json) -> dict[str, list[float]]:
-        """Scaled so that their mean is the summary's figure. What cannot be split stays one sample."""
-        found = {}
-        for wanted, tag, stat in self._figures:
-            if (whole := _shown(summary, tag, stat)) is not None:
-                parts = self._split(tag, stat)
-                mean = statistics.fmean(parts) if parts else 0
-                found[wanted] = [float(f"{part * whole / mean:.6g}") for part in parts] if mean else [whole]
-        return found
-
-    def _split(self, tag: str, stat: str) -> list[float]:
-        size = len(self._kept) // STRETCHES
-        if size < MIN_STRETCH_REQUESTS:
-            return []
-        if tag in _RATES:
-            return self._work_done(_RATES[tag])
-        column = self._tags.index(tag)
-        values = [request.values[column] for request in self._kept]
-        stretches = [
-            [value for value in values[start : start + size] if isinstance(value, int | float)]
-            for start in range(0, size * STRETCHES, size)
-        ]
-        if min(map(len, stretches)) < MIN_STRETCH_REQUESTS:
-            return []
-        if stat == "avg":
-            return list(map(statistics.fmean, stretches))
-        return [
-            statistics.quantiles(each, n=100, method="inclusive")[int(stat[1:]) - 1] for each in stretches
-        ]
-
-    def _work_done(self, work: Callable[[_Request], float]) -> list[float]:
-        """In equal spans of the time under full load. Each request's work is spread over its whole length.
-
-        Requests end in waves, so counting each where it ends would make a steady server look erratic.
-        """
-        first, last = min(each.end for each in self._kept), max(each.start for each in self._kept)
-        if last <= first:
-            return []
-        edges = [first + (last - first) * step // STRETCHES for step in range(STRETCHES + 1)]
-        return [
-            sum(
-                work(each) * (min(each.end, end) - max(each.start, start)) / max(each.end - each.start, 1)
-                for each in self._kept
-                if each.start < end and each.end > start
-            )
-            / max(end - start, 1)
-            for start, end in itertools.pairwise(edges)
-        ]
+    def finish(self) -> list[Figures]:
+        return stretches(self._table, whole_spans(self._table), self._wanted)

@@ -1,6 +1,5 @@
 """The spec fields that AIPerfJob and AIPerfSweep share."""
 
-import operator
 import re
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Literal
@@ -45,9 +44,6 @@ class SLAFilter(Model):
 
     def problems(self) -> Iterator[Problem]:
         return stat_problems(self.metric_tag, self.stat)
-
-    def passes(self, value: float) -> bool:
-        return bool(getattr(operator, self.op)(value, self.threshold))
 
 
 class Thresholds(Model):

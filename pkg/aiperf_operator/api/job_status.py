@@ -82,6 +82,9 @@ class AIPerfJobStatus(StatusModel):
         "The figures: {metric: {unit, avg, p50, ...}}, total_requests, "
         "failed_requests and error_rate (0 to 1)."
     )
+    steady: dict[str, Any] | None = optional(
+        "The steady window: startSeconds, endSeconds, and its figures as in summary. Limits are judged on it."
+    )
     partial: bool | None = optional("Whether the summary covers only a part of the asked load.")
     validity: list[Finding] | None = optional(
         "What could make the figures mislead. Empty if nothing was found."

@@ -16,7 +16,6 @@ from aiperf_operator.cli.output.display import say
 from aiperf_operator.cli.output.progress import stage
 from aiperf_operator.cli.text import for_terminal
 from aiperf_operator.kinds import AIPERF_JOB
-from aiperf_operator.service.reads import whole_lines
 from aiperf_operator.workload.observed import created_at, is_leader, runner_state
 from aiperf_operator.workload.pod import CONTAINER
 from aiperf_runner.pod import CONSOLE_FILE
@@ -114,15 +113,13 @@ async def _print_stored(cluster: Cluster, reference: str, tail: int | None) -> N
         _write(last)
 
 
-def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[list[bytes]]:
-    async def terminated() -> AsyncIterator[bytes]:
-        chunk = b"\n"
-        async for chunk in chunks:
-            yield chunk
-        if not chunk.endswith(b"\n"):
-            yield b"\n"
-
-    return whole_lines(terminated())
+async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[list[bytes]]:
+    unfinished = b""
+    async for chunk in chunks:
+        *lines, unfinished = (unfinished + chunk).split(b"\n")
+        yield lines
+    if unfinished:
+        yield [unfinished]
 
 
 def _write(lines: Iterable[bytes], prefix: str = "") -> None:

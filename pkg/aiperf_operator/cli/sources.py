@@ -19,9 +19,7 @@ from aiperf_operator.compare.runs import Run, Sweep
 from aiperf_operator.report.requests import Requests
 from aiperf_operator.service import subjects
 from aiperf_operator.store.record import RunRecord, check_file_name
-from aiperf_operator.workload.summary import summarize
 from aiperf_runner.engine.output import Summary, file_names
-from aiperf_runner.outcome import Outcome
 
 ENGINE_SUMMARY, ENGINE_RECORDS = file_names({"benchmark": {}})
 CHUNK_BYTES = 2**20
@@ -143,23 +141,17 @@ def _read_engine_run(folder: Path) -> Run:
     path = folder / ENGINE_SUMMARY
     try:
         data = orjson.loads(_text(path.read_bytes()))
-        config, errors = dict(data["input_config"]), data.get("error_summary") or ()
+        config, summary = dict(data["input_config"]), Summary(path)
         seed = dict(data.get("run_info") or {}).get("random_seed")
-        kinds = [(each["error_details"].get("type"), each["count"]) for each in errors]
+        figures = summary.figures()
     except (ValueError, KeyError, TypeError) as error:
         raise CommandError(f"{path} is not a summary that AIPerf wrote", ExitCode.INVALID) from error
-    summary = Summary(path)
-    cancelled = sum(count for kind, count in kinds if kind == "RequestCancellationError")
-    failed = int(summary.value("error_request_count") or 0) - cancelled
-    outcome = Outcome(
-        "", "", int(summary.value("request_count") or 0), failed, cancelled, "", summary.metrics([])
-    )
     return Run(
         folder.resolve().name,
         "Completed" if summary.whole else "Cancelled",
         run_id=str(data.get("benchmark_id", "")),
         partial=not summary.whole,
-        summary=summarize(outcome),
+        summary=figures.to_json(),
         spec=redact_spec({"benchmark": config} | ({} if seed is None else {"randomSeed": seed})),
         engine_version=summary.engine_version,
         by_operator=False,

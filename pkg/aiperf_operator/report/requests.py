@@ -1,23 +1,22 @@
 """Bins the engine's per-request records as they stream past, in memory that does not grow with them."""
 
-import io
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import msgspec
+from aiperf_operator.analysis.requests import record_reader
+from aiperf_runner.measure.requests import ITL, LATENCY, TTFT, Ending, Request
 
-LATENCIES = ("time_to_first_token", "inter_token_latency", "request_latency")
+LATENCIES = (TTFT, ITL, LATENCY)
 # Values are counted in buckets of equal ratio. These many span a factor of e.
 FINE, COARSE = 1000, 50
 MAX_SLICES = 160
 MIN_REQUESTS_A_SLICE = 8
-FIRST_SLICE_NS = 2**-4 * 1e9
+FIRST_SLICE_SECONDS = 2**-4
 BARS = 60
 MAX_ERROR_KINDS = 20
 MAX_ERROR_TEXT = 500
-MAX_LINE_BYTES = 32 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,39 +59,6 @@ class Requests:
     errors: list[ErrorKind]
 
 
-# The few fields of a record that are read. Skipping the rest unparsed is most of the speed.
-class _About(msgspec.Struct):
-    benchmark_phase: str
-    request_start_ns: int
-    request_end_ns: int
-    was_cancelled: bool | None = False
-
-
-class _Value(msgspec.Struct):
-    value: float | None
-
-
-class _Latencies(msgspec.Struct):
-    time_to_first_token: _Value | None = None
-    inter_token_latency: _Value | None = None
-    request_latency: _Value | None = None
-
-
-class _Error(msgspec.Struct):
-    code: int | str | None = None
-    type: str | None = None
-    message: object = ""
-
-
-class _Record(msgspec.Struct):
-    metadata: _About
-    metrics: _Latencies = msgspec.field(default_factory=_Latencies)
-    error: _Error | None = None
-
-
-_decode = msgspec.json.Decoder(_Record).decode
-
-
 @dataclass(slots=True)
 class _Slice:
     succeeded: int = 0
@@ -104,85 +70,71 @@ class Binner:
     """`feed` takes the file's bytes in pieces of any size."""
 
     def __init__(self) -> None:
-        self._unfinished = b""
+        self._reader = record_reader(LATENCIES)
         self._buckets: tuple[Counter[int], ...] = tuple(Counter() for _ in LATENCIES)
         self._slices: dict[int, _Slice] = defaultdict(_Slice)
-        self._slice_ns = FIRST_SLICE_NS
+        self._slice_seconds = FIRST_SLICE_SECONDS
         self._errors: dict[str, ErrorKind] = {}
-        self._cancelled = self._unreadable = 0
-        self._origin: int | None = None
+        self._cancelled = 0
+        self._origin: float | None = None
         self._start, self._end = math.inf, -math.inf  # from the origin
 
     def feed(self, chunk: bytes) -> None:
-        for piece in io.BytesIO(chunk):  # unlike `split`, this never holds a second copy of the chunk
-            if piece.endswith(b"\n"):
-                self._read(self._unfinished + piece)
-                self._unfinished = b""
-            elif len(self._unfinished) < MAX_LINE_BYTES:  # a longer line is cut, and so counts as unreadable
-                self._unfinished += piece
+        for request in self._reader.feed(chunk):
+            if request.measured:
+                self._add(request)
 
     def finish(self) -> Requests:
-        self._read(self._unfinished)
-        self._unfinished = b""
+        self.feed(b"\n")
         succeeded = sum(each.succeeded for each in self._slices.values())
         failed = sum(each.failed for each in self._slices.values())
         wanted = max((succeeded + failed) // MIN_REQUESTS_A_SLICE, 4)
-        while self._slices and (self._end - self._start) / self._slice_ns > wanted:
+        while self._slices and (self._end - self._start) / self._slice_seconds > wanted:
             self._widen_slices()
         return Requests(
             succeeded,
             failed,
             self._cancelled,
-            self._unreadable,
+            self._reader.unreadable,
             {tag: _histogram(each) for tag, each in zip(LATENCIES, self._buckets, strict=True) if each},
             self._timeline() if self._end > self._start else None,
             sorted(self._errors.values(), key=lambda each: -each.count),
         )
 
-    def _read(self, line: bytes) -> None:
-        try:
-            self._add(_decode(line))
-        except (msgspec.DecodeError, ValueError, RecursionError):  # such as the last line of a killed run
-            self._unreadable += bool(line.strip())
-
-    def _add(self, record: _Record) -> None:
-        about, error = record.metadata, record.error
-        if about.benchmark_phase == "warmup":
-            return
-        if error is not None and about.was_cancelled:
+    def _add(self, request: Request) -> None:
+        if request.ending is Ending.CANCELLED:
             self._cancelled += 1
             return
         if self._origin is None:
-            self._origin = about.request_start_ns
-        start, end = about.request_start_ns - self._origin, about.request_end_ns - self._origin
+            self._origin = request.started
+        start, end = request.started - self._origin, request.ended - self._origin
         if start < self._start or end > self._end or end < self._start:
             self._start, self._end = min(self._start, start, end), max(self._end, end)
-            while (self._end - self._start) / self._slice_ns > MAX_SLICES:
+            while (self._end - self._start) / self._slice_seconds > MAX_SLICES:
                 self._widen_slices()
-        now = self._slices[int(end // self._slice_ns)]
-        if error is not None:
+        now = self._slices[int(end // self._slice_seconds)]
+        if request.ending is Ending.FAILED:
             now.failed += 1
-            self._count_error(error)
+            self._count_error(request)
             return
         now.succeeded += 1
         for tag, whole, sliced in zip(LATENCIES, self._buckets, now.buckets, strict=True):
-            if (metric := getattr(record.metrics, tag)) and (value := metric.value) is not None:
+            if (value := request.values.get(tag)) is not None:
                 logarithm = math.log(value if value > 1e-3 else 1e-3)
                 whole[round(logarithm * FINE)] += 1
                 sliced[round(logarithm * COARSE)] += 1
 
-    def _count_error(self, error: _Error) -> None:
-        kind = f"HTTP {error.code} " if error.code else ""
-        kind = f"{kind}{error.type or ''}".strip()[:MAX_ERROR_TEXT] or "Error"
+    def _count_error(self, request: Request) -> None:
+        kind = request.error_kind[:MAX_ERROR_TEXT]
         if kind not in self._errors and len(self._errors) >= MAX_ERROR_KINDS:
             kind = "Others"
         if kind not in self._errors:
-            self._errors[kind] = ErrorKind(kind, str(error.message)[:MAX_ERROR_TEXT])
+            self._errors[kind] = ErrorKind(kind, request.error_message[:MAX_ERROR_TEXT])
         self._errors[kind].count += 1
 
     def _widen_slices(self) -> None:
         narrow, self._slices = self._slices, defaultdict(_Slice)
-        self._slice_ns *= 2
+        self._slice_seconds *= 2
         for index, each in narrow.items():
             wide = self._slices[index // 2]
             wide.succeeded += each.succeeded
@@ -191,7 +143,7 @@ class Binner:
                 into.update(buckets)
 
     def _timeline(self) -> Timeline:
-        width = self._slice_ns
+        width = self._slice_seconds
         first, last = min(self._slices), max(self._slices)
         spans = [
             (max(index * width, self._start), min((index + 1) * width, self._end), self._slices[index])
@@ -199,7 +151,7 @@ class Binner:
         ]
         # A sliver at either end would show as a wild rate.
         spans = [span for span in spans if span[1] - span[0] >= width / 2 or span[2].failed] or spans
-        lengths = [max(end - start, width / 2) / 1e9 for start, end, _ in spans]
+        lengths = [max(end - start, width / 2) for start, end, _ in spans]
         percentiles = {}
         for at, tag in enumerate(LATENCIES):
             if self._buckets[at]:
@@ -209,8 +161,8 @@ class Binner:
                     for place, stat in enumerate(("p50", "p99"))
                 }
         return Timeline(
-            width / 1e9,
-            [((start + end) / 2 - self._start) / 1e9 for start, end, _ in spans],
+            width,
+            [((start + end) / 2 - self._start) for start, end, _ in spans],
             [span[2].succeeded / length for span, length in zip(spans, lengths, strict=True)],
             [span[2].failed / length for span, length in zip(spans, lengths, strict=True)],
             percentiles,

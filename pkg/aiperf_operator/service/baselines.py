@@ -7,12 +7,16 @@ from collections.abc import Iterable
 import orjson
 from aiohttp import web
 
-from aiperf_operator.analysis.samples import Stretches, measurement, sweep_measurement
+from aiperf_operator.analysis.samples import StretchesOfRecords, job_samples, measurement, sweep_measurement
 from aiperf_operator.api.baseline import Measurement
+from aiperf_operator.model.findings import findings_from_json
+from aiperf_operator.model.run import Run
 from aiperf_operator.service.access import NAME, Access
-from aiperf_operator.service.reads import find_run, whole_lines
+from aiperf_operator.service.reads import find_run
 from aiperf_operator.store.record import AGGREGATE, RunEntry, RunRecord, Selector
 from aiperf_operator.store.runs import RunStore
+from aiperf_runner.measure.figures import Figure, Figures
+from aiperf_runner.plan import STRETCHES_FILE
 
 FIGURE = re.compile(r".+\.(avg|p50|p90|p95|p99)")
 PASSED = ("Completed", "Succeeded")
@@ -82,14 +86,21 @@ class Baselines:
 
     async def _of_job(self, record: RunRecord, figures: list[str]) -> Measurement:
         figures = figures or _every_figure([record.summary])
-        stretches = Stretches(figures)
-        for file in record.files:
-            if file.name == record.records_file:
-                async for lines in whole_lines(self._store.stream(record.key, file)):
-                    await asyncio.to_thread(stretches.add, lines)
-        findings = [each["reason"] for each in record.verdict.validity] if record.verdict else []
-        samples = await asyncio.to_thread(stretches.samples, record.summary)
-        return measurement(_title(record), record.spec, findings, {"": samples})
+        found = findings_from_json(record.verdict.validity if record.verdict else ())
+        run = Run(summary=Figures.from_json(record.summary), findings=found)
+        samples = job_samples(run, await self._stretches(record, run), map(Figure.parse, figures))
+        return measurement(_title(record), record.spec, [each.reason for each in found], {"": samples})
+
+    async def _stretches(self, record: RunRecord, run: Run) -> list[Figures]:
+        files = {file.name: file for file in record.files}
+        if file := files.get(STRETCHES_FILE):
+            stored = orjson.loads(b"".join([chunk async for chunk in self._store.stream(record.key, file)]))
+            return list(map(Figures.from_json, stored["whole"]))
+        from_records = StretchesOfRecords(run)
+        if file := files.get(record.records_file):
+            async for chunk in self._store.stream(record.key, file):
+                await asyncio.to_thread(from_records.feed, chunk)
+        return await asyncio.to_thread(from_records.finish)
 
     async def _of_sweep(self, record: RunRecord, figures: list[str]) -> Measurement:
         _, text = await self._store.sweep_file(record.key, AGGREGATE)

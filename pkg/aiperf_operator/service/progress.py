@@ -5,8 +5,8 @@ from typing import Annotated
 from pydantic import Field, NonNegativeInt, StringConstraints
 
 from aiperf_operator.store.record import Document
-from aiperf_operator.workload.summary import headline_fields, summarize
-from aiperf_runner.outcome import Outcome
+from aiperf_operator.workload.summary import headline_fields
+from aiperf_runner.measure.figures import Figures
 from controller_runtime import Object
 
 Word = Annotated[str, StringConstraints(max_length=128)]
@@ -24,24 +24,19 @@ class Progress(Document):
     sub_phase: Word
     waiting_for: str = Field("", max_length=500)
     current_phase: Word = ""
-    succeeded: Count = 0
-    failed: Count = 0
-    cancelled: Count = 0
-    metrics: dict[Word, Metric] = Field({}, max_length=16)
+    summary: dict[Word, Metric | float] = Field({}, max_length=24)
     phases: dict[Word, PhaseProgress] = Field({}, max_length=200)
     upload_error: str = Field("", max_length=1000)
 
     def status_fields(self) -> Object:
         """An empty value stands for a field that should not be there."""
-        summary = summarize(
-            Outcome("", "", self.succeeded, self.failed, self.cancelled, metrics=self.metrics)
-        )
+        summary = Figures.from_json(self.summary)
         return {
             "subPhase": self.sub_phase,
             "waitingFor": self.waiting_for,
             "uploadError": self.upload_error,
             "currentPhase": self.current_phase,
-            "liveSummary": summary,
+            "liveSummary": summary.to_json(),
             "phases": {name: _phase_fields(name, phase) for name, phase in self.phases.items()},
             **headline_fields(summary),
         }

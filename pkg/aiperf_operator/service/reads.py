@@ -1,16 +1,17 @@
 """The routes for users. Each needs the same right on that job or sweep, whether or not it still exists."""
 
 import asyncio
-from collections.abc import AsyncIterator
 from typing import Any, cast
 
 import orjson
 from aiohttp import web
 
+from aiperf_operator.analysis.requests import record_reader
 from aiperf_operator.service.access import NAME, Access
 from aiperf_operator.store.record import Plural, RunEntry, RunRecord, StoredFile
 from aiperf_operator.store.runs import RunStore
 from aiperf_runner.engine.output import file_names
+from aiperf_runner.engine.records import RecordReader
 
 MAX_VALUES = 200_000
 
@@ -64,9 +65,9 @@ class Reads:
         record, tag = await find_run(request, self._access, self._store), request.match_info["tag"]
         file = _find(record, record.records_file or file_names(record.spec)[1])
         values: list[float] = []
-        stride, seen = 1, 0
-        async for lines in whole_lines(self._store.stream(record.key, file)):
-            found = await asyncio.to_thread(_values, lines, tag)
+        stride, seen, reader = 1, 0, record_reader([tag])
+        async for chunk in self._store.stream(record.key, file):
+            found = await asyncio.to_thread(_values, reader, chunk, tag)
             values += found[-seen % stride :: stride]
             seen += len(found)
             while len(values) > MAX_VALUES:  # thin out evenly
@@ -116,20 +117,8 @@ def _file_headers(file: StoredFile) -> dict[str, str]:
     return headers | ({"X-Content-SHA256": file.sha256} if file.sha256 else {})
 
 
-async def whole_lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[list[bytes]]:
-    unfinished = b""
-    async for chunk in chunks:
-        *lines, unfinished = (unfinished + chunk).split(b"\n")
-        yield lines
-
-
-def _values(lines: list[bytes], tag: str) -> list[float]:
-    records = (orjson.loads(line) for line in lines)
-    measured = (
-        each for each in records if "error" not in each and each["metadata"]["benchmark_phase"] != "warmup"
-    )
-    values = (each["metrics"].get(tag, {}).get("value") for each in measured)
-    return [value for value in values if isinstance(value, int | float)]
+def _values(reader: RecordReader, chunk: bytes, tag: str) -> list[float]:
+    return [each.values[tag] for each in reader.feed(chunk) if each.measured and tag in each.values]
 
 
 def _find(record: RunRecord, name: str) -> StoredFile:

@@ -27,8 +27,7 @@ from aiperf_operator.store.record import (
 from aiperf_operator.store.runs import RunStore
 from aiperf_operator.workload.observed import is_leader, runner_status
 from aiperf_operator.workload.pod import CONTAINER
-from aiperf_operator.workload.summary import summarize
-from aiperf_runner.outcome import Outcome, Reason
+from aiperf_runner.outcome import STORED_BYTES, Outcome, Reason
 from aiperf_runner.upload import PART_BYTES
 from controller_runtime import Client, Key, Object, Rule
 from controller_runtime.kinds import POD
@@ -48,7 +47,7 @@ class Opening(Document):
 
 class Commit(Document):
     files: list[StoredFile] = Field(max_length=MAX_FILES)
-    outcome: str = Field(max_length=4096)
+    outcome: str = Field(max_length=STORED_BYTES)
     records_file: str = Field("", max_length=255)
 
 
@@ -131,7 +130,7 @@ class Uploads:
         def describe(record: RunRecord) -> None:
             record.image_digest = runner_status(pod or {}).get("imageID") or record.image_digest
             record.outcome, record.records_file = commit.outcome, commit.records_file
-            record.summary, record.engine_version = summarize(outcome), outcome.engine_version
+            record.summary, record.engine_version = outcome.summary.to_json(), outcome.engine_version
             record.partial = outcome.reason != Reason.FINISHED or bool(outcome.storage_error)
 
         await self._store.commit(key, commit.files, describe)

@@ -5,27 +5,14 @@ import math
 import re
 import time
 from collections import deque
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from aiperf_runner.engine.config import Config
+from aiperf_runner.measure.compute import HEADLINE
+from aiperf_runner.measure.figures import Figures, Metric, rounded
 from aiperf_runner.outcome import Failure, Reason
-
-HEADLINE_METRICS = (
-    "request_throughput",
-    "output_token_throughput",
-    "time_to_first_token",
-    "inter_token_latency",
-    "request_latency",
-    "input_sequence_length",
-    "output_sequence_length",
-    "output_token_throughput_per_user",
-    "benchmark_duration",
-    "request_count",
-    "goodput",
-)
-USUAL_STATS = ("avg", "min", "max", "p50", "p90", "p95", "p99")
-ALL_STATS = (*USUAL_STATS, "p1", "p5", "p10", "p25", "p75")
 
 _STATE = re.compile(r"System state: \w+ -> (\w+)")
 _DURATION_OVER = re.compile(r"Phase (\S+) \(profiling\) sending complete .*timeout_triggered=True")
@@ -111,18 +98,22 @@ class Summary:
         value = metric.get(stat) if isinstance(metric, dict) else None
         return value if isinstance(value, int | float) and math.isfinite(value) else None
 
-    def metrics(self, required: list[str]) -> dict[str, dict[str, Any]]:
-        wanted = dict.fromkeys(required, ALL_STATS) | {
-            t: USUAL_STATS for t in HEADLINE_METRICS if t not in required
+    def metrics(self, tags: Iterable[str]) -> dict[str, Metric]:
+        found = {
+            tag: Metric.from_json(self._data[tag]) for tag in tags if isinstance(self._data.get(tag), dict)
         }
-        found = {}
-        for tag, stats in wanted.items():
-            values = {stat: rounded(v) for stat in stats if (v := self.value(tag, stat)) is not None}
-            if values:
-                found[tag] = {"unit": self._data[tag].get("unit", ""), **values}
-        return found
+        if not self._data.get("error_summary"):  # the engine counts these only among errors
+            found.setdefault("context_overflow_count", Metric("requests", {"avg": 0}))
+        return {
+            tag: Metric(each.unit, {s: rounded(v) for s, v in each.stats.items()})
+            for tag, each in found.items()
+        }
 
-
-def rounded(value: float) -> float:
-    """Six significant digits, but counts exactly."""
-    return int(value) if value == int(value) else float(f"{value:.6g}")
+    def figures(self) -> Figures:
+        """As the engine counted them, for a run that no runner followed."""
+        errors = self._data.get("error_summary") or ()
+        cancelled = sum(
+            e["count"] for e in errors if e["error_details"].get("type") == "RequestCancellationError"
+        )
+        succeeded, errored = (int(self.value(tag) or 0) for tag in ("request_count", "error_request_count"))
+        return Figures(succeeded, errored - cancelled, cancelled, self.metrics(HEADLINE)).only(HEADLINE)

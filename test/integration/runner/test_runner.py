@@ -87,13 +87,13 @@ def test_injected_credentials_a_prefix_and_a_quiet_log(runner, mock_server):
         thresholds=sla,
     ) as process:
         outcome = process.outcome()
-    assert (outcome.reason, outcome.succeeded, outcome.failed, mock.stats()["requests"]) == (
+    assert (outcome.reason, outcome.summary.succeeded, outcome.summary.failed, mock.stats()["requests"]) == (
         "Finished",
         30,
         10,
         44,
     )
-    assert "p5" in outcome.metrics["time_to_second_token"]
+    assert "p5" in outcome.summary.metrics["time_to_second_token"].stats
     assert outcome.commonest_error.startswith("HTTP 500")
 
 
@@ -124,14 +124,14 @@ def test_a_second_trial_is_faster_only_when_reuse_is_asked_for(
             mock.url, load=load, endpoint={"type": endpoint}, benchmark=dataset, randomSeed=42
         ) as process:
             trials.append(process.outcome())
-    first, second = (trial.metrics["time_to_first_token"]["p50"] for trial in trials)
+    first, second = (trial.summary.value("time_to_first_token", "p50") for trial in trials)
     assert (second < first / 2) == reused
     # Without a marker, two prompts can coincide by chance.
     assert mock.stats()["distinct_prompts"] == pytest.approx(
         100 if reused else 240, abs=2 * (endpoint != "chat")
     )
-    assert [trials[1].signs.get(sign, 0) > 0.1 for sign in ("repeated", "cacheHits")] == [reused, reused]
-    assert trials[0].metrics["input_sequence_length"]["avg"] == pytest.approx(400, rel=0.01)
+    assert [trials[1].symptoms.repeated > 0.1, trials[1].symptoms.cache_hits > 0.1] == [reused, reused]
+    assert trials[0].summary.value("input_sequence_length", "avg") == pytest.approx(400, rel=0.01)
 
 
 @pytest.mark.post_merge
@@ -163,7 +163,7 @@ def test_a_grace_period_spent_on_one_open_request_is_no_hang(runner, mock_server
     mock = MockTenant(mock_server, stall_after=19)
     with runner(mock.url, load={"type": "constant", "rate": 10, "duration": 3, "gracePeriod": 8}) as process:
         outcome = process.outcome()
-    assert (outcome.reason, outcome.succeeded) == ("Finished", 19)
+    assert (outcome.reason, outcome.summary.succeeded) == ("Finished", 19)
 
 
 @pytest.mark.post_merge
@@ -174,7 +174,7 @@ def test_a_scratch_volume_keeps_no_secret_and_lends_nothing_to_the_next_attempt(
     for error_rate in (0, 0.5):
         mock = MockTenant(mock_server, error_rate=error_rate)
         with runner(mock.url, env=env, podTemplate=from_secret(*env)) as process:
-            counts.append((process.outcome().succeeded, process.outcome().failed))
+            counts.append((process.outcome().summary.succeeded, process.outcome().summary.failed))
     assert counts == [(40, 0), (20, 20)]
     left = [path for path in (tmp_path / "scratch").rglob("*") if path.is_file()]
     assert sum(path.name == "profile_export.jsonl" for path in left) == 2
@@ -185,19 +185,19 @@ def test_a_scratch_volume_keeps_no_secret_and_lends_nothing_to_the_next_attempt(
 def test_an_outage_is_measured(runner, mock_server):
     mock = MockTenant(mock_server, error_rate=1, error_seconds=(2, 7))
     with runner(mock.url, load={"type": "constant", "rate": 10, "duration": 9}) as process:
-        signs = process.outcome().signs
-    assert (signs["outageSeconds"], signs["outageFailures"]) == (
+        seen = process.outcome().symptoms
+    assert (seen.outage_seconds, seen.outage_failures) == (
         pytest.approx(5, abs=1),
         pytest.approx(50, abs=8),
     )
-    assert "rateShortfall" not in signs
+    assert not seen.rate_shortfall
 
 
 @pytest.mark.post_merge
 def test_a_rate_that_the_generator_cannot_reach_is_noticed(runner, mock_server):
     load, one_worker = {"type": "constant", "rate": 100_000, "requests": 1500}, {"runtime": {"workers": 1}}
     with runner(MockTenant(mock_server, itl_ms=0).url, load=load, benchmark=one_worker) as process:
-        assert process.outcome().signs["rateShortfall"] > 0.5
+        assert process.outcome().symptoms.rate_shortfall > 0.5
 
 
 @pytest.mark.pre_merge

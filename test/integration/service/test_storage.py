@@ -70,8 +70,7 @@ async def test_a_run_that_is_never_committed_keeps_its_whole_lines_and_last_figu
         {
             "subPhase": "profiling",
             "currentPhase": "profiling",
-            "succeeded": 10,
-            "metrics": METRICS,
+            "summary": {"total_requests": 10, **METRICS},
             "phases": phases,
         }
     )

@@ -5,8 +5,10 @@ import random
 import pytest
 
 from aiperf_operator.analysis.gate import judge
-from aiperf_operator.analysis.samples import MAX_ROWS, Stretches, measurement
+from aiperf_operator.analysis.samples import MAX_ROWS, StretchesOfRecords, job_samples, measurement
 from aiperf_operator.api.baseline import Baseline
+from aiperf_operator.model.run import Run
+from aiperf_runner.measure.figures import Figure, Figures
 from hack.bench.gate import single_job, trials, verdicts
 from test.utils.jobs import job_spec
 
@@ -73,22 +75,27 @@ def test_twelve_metrics_give_few_false_alarms_and_a_slowdown_is_caught(sampler, 
     assert verdicts(sampler, 12, variation, rounds=50)["Regression"] > 0.95
 
 
+def samples_of(records, summary, *figures):
+    run = Run(summary=Figures.from_json({"total_requests": len(records), **summary}))
+    stretches = StretchesOfRecords(run)
+    stretches.feed(b"\n".join([*records, b""]))
+    return job_samples(run, stretches.finish(), map(Figure.parse, figures))
+
+
 @pytest.mark.parametrize("requests", [80, 2 * MAX_ROWS])
 def test_stretches_show_a_drift_within_a_run(requests):
     def record(number):
         latency = 100 if number < requests / 2 else 300
         about = {
             "benchmark_phase": "profiling",
-            "request_start_ns": 10**9 + 1000 * number,
-            "request_end_ns": 10**9 + 1000 * (number + 1),
+            "request_start_ns": 10**9 + 10**6 * number,
+            "request_end_ns": 10**9 + 10**6 * (number + 1),
         }
         return json.dumps({"metadata": about, "metrics": {"request_latency": {"value": latency}}}).encode()
 
-    stretches = Stretches(["request_latency.avg", "request_throughput.avg", "goodput.avg"])
-    stretches.add(list(map(record, range(requests))))
     summary = {"request_latency": {"avg": 200}, "request_throughput": {"avg": 7}, "goodput": {"avg": 3}}
-    assert stretches.samples(summary) == {
-        "request_latency.avg": [100] * 4 + [300] * 4,
+    assert samples_of(list(map(record, range(requests))), summary, *(f"{tag}.avg" for tag in summary)) == {
+        "request_latency.avg": pytest.approx([100] * 4 + [300] * 4, rel=0.001),
         "request_throughput.avg": pytest.approx([7] * 8, rel=0.001),
         "goodput.avg": [3],
     }
@@ -96,13 +103,15 @@ def test_stretches_show_a_drift_within_a_run(requests):
 
 def closed_loop(concurrency, requests, latency, seed):
     """Answers of nearly one length, so that they end in waves."""
-    chance, free, stretches = random.Random(seed), [0] * concurrency, Stretches(["request_throughput.avg"])
+    chance, free, records = random.Random(seed), [0] * concurrency, []
     for _ in range(requests):
         start = free[0]
         heapq.heapreplace(free, end := start + int(latency * chance.gauss(1e9, 1e7)))
         about = {"benchmark_phase": "profiling", "request_start_ns": start, "request_end_ns": end}
-        stretches.add([json.dumps({"metadata": about, "metrics": {}}).encode()])
-    samples = stretches.samples({"request_throughput": {"avg": 1e9 * requests / max(free)}})
+        records.append(json.dumps({"metadata": about, "metrics": {}}).encode())
+    samples = samples_of(
+        records, {"request_throughput": {"avg": 1e9 * requests / max(free)}}, "request_throughput.avg"
+    )
     return measurement("r", job_spec(), [], {"": samples})
 
 
@@ -115,7 +124,7 @@ def test_waves_of_requests_are_no_noise_in_a_jobs_throughput(size, latency, expe
 
 def test_a_percentile_of_too_few_requests_is_no_sample():
     summary = {"request_latency": {"p50": 1, "p99": 2}, "total_requests": 99}
-    assert list(Stretches(["request_latency.p50", "request_latency.p99"]).samples(summary)) == [
+    assert list(samples_of([], summary, "request_latency.p50", "request_latency.p99")) == [
         "request_latency.p50"
     ]
 

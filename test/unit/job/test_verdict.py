@@ -1,15 +1,15 @@
 import pytest
 
 from aiperf_operator.api.common_spec import Thresholds
-from aiperf_operator.controllers.job.validity import findings
-from aiperf_operator.controllers.job.verdict import judge
+from aiperf_operator.controllers.job.verdict import measured_run, verdict
+from aiperf_runner.measure.symptoms import Symptoms
 from test.utils.node import finished
 
 pytestmark = [pytest.mark.pre_merge, pytest.mark.gpu_0, pytest.mark.unit]
 
 
-def sla(stat="p95", threshold=200, tag="time_to_first_token"):
-    return {"sla": [{"metricTag": tag, "stat": stat, "op": "lt", "threshold": threshold}]}
+def sla(stat="p95", threshold=200, tag="time_to_first_token", op="lt"):
+    return {"sla": [{"metricTag": tag, "stat": stat, "op": op, "threshold": threshold}]}
 
 
 @pytest.mark.parametrize(
@@ -23,22 +23,30 @@ def sla(stat="p95", threshold=200, tag="time_to_first_token"):
         (finished(0), {}, "NothingMeasured", "duration"),
         (finished(), sla(), "Completed", ""),
         (finished(), sla(threshold=120), "SLAViolated", "was 120 ms, wanted < 120"),
-        (finished(), sla("avg", tag="goodput"), "SLAViolated", "not measured"),
+        (finished(), sla("avg", tag="goodput"), "Inconclusive", "not measured"),
         (finished(), sla(None, 21, "request_throughput"), "Completed", ""),
         (finished(), sla(None, 1, "request_error_rate"), "Completed", ""),
         (finished(98, failed=2), sla(None, 1, "request_error_rate"), "SLAViolated", "was 2"),
+        (finished(), sla(None, 0, "error_request_count", "le"), "Completed", ""),
+        (finished(10, cancelled=90), sla(None, 1, "request_error_rate"), "Completed", ""),
+        (finished(980, failed=20), sla("p99"), "SLAViolated", "fell on a failed request"),
         (finished(99), sla("p99"), "Inconclusive", "at least 100"),
         (finished(100), sla("p99"), "Completed", ""),
         (finished(9), sla("p99", 10), "SLAViolated", ""),
-        (finished(signs={"throttled": 0.5}), sla(), "Inconclusive", "CPU limit"),
-        (finished(signs={"rateShortfall": 0.2}), sla(threshold=1), "Inconclusive", "wanted < 1"),
-        (finished(signs={"throttled": 0.5}), {}, "Completed", ""),
+        (finished(symptoms=Symptoms.from_json({"throttled": 0.5})), sla(), "Inconclusive", "CPU limit"),
+        (
+            finished(symptoms=Symptoms.from_json({"rateShortfall": 0.2})),
+            sla(threshold=1),
+            "Inconclusive",
+            "wanted < 1",
+        ),
+        (finished(symptoms=Symptoms.from_json({"throttled": 0.5})), {}, "Completed", ""),
         (finished(storage_error="disk full"), {}, "ResultsUnavailable", "disk full"),
     ],
 )
 def test_the_verdict(outcome, thresholds, reason, detail):
     thresholds = Thresholds.model_validate(thresholds)
-    ending = judge(outcome, thresholds, list(findings(outcome, thresholds)))
+    ending = verdict(measured_run(outcome, thresholds), outcome, thresholds)
     assert (ending.reason, ending.phase) == (reason, "Completed" if reason == "Completed" else "Failed")
     assert detail in ending.message
 
@@ -57,6 +65,7 @@ def test_the_verdict(outcome, thresholds, reason, detail):
     ],
 )
 def test_findings(signs, expected):
-    found = {each["reason"]: each["message"] for each in findings(finished(signs=signs), Thresholds())}
+    run = measured_run(finished(symptoms=Symptoms.from_json(signs)), Thresholds())
+    found = {each.reason: each.message for each in run.findings}
     assert found.keys() == expected.keys()
     assert all(detail in found[reason] for reason, detail in expected.items())

@@ -1,16 +1,17 @@
-import math
+import random
 
-import numpy as np
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from aiperf_runner.checks import Throttling, longest_outage
 from aiperf_runner.engine.config import to_yaml
-from aiperf_runner.engine.output import ALL_STATS, Log, file_names
-from aiperf_runner.engine.records import Distribution
-from aiperf_runner.outcome import MAX_BYTES, Outcome
-from aiperf_runner.symptoms import Throttling, longest_outage
+from aiperf_runner.engine.output import Log, file_names
+from aiperf_runner.measure.figures import ALL_STATS, Figures, Metric
+from aiperf_runner.measure.requests import Ending, Request, RequestTable
+from aiperf_runner.measure.symptoms import Symptoms
+from aiperf_runner.outcome import TERMINATION_BYTES, Outcome
 
 pytestmark = [pytest.mark.pre_merge, pytest.mark.gpu_0, pytest.mark.unit]
 
@@ -24,25 +25,27 @@ def test_the_engines_parser_reads_the_config_as_it_was(document):
     assert yaml.safe_load(to_yaml(document)) == document
 
 
-@given(st.lists(st.floats(0.01, 1e6), min_size=1, max_size=200))
-def test_live_percentiles_are_within_a_third_of_a_percent(values):
-    distribution = Distribution()
-    for value in values:
-        distribution.add(value)
-    for percent in (50, 90, 95, 99):
-        exact = sorted(values)[math.ceil(len(values) * percent / 100) - 1]
-        assert distribution.stats()[f"p{percent}"] == pytest.approx(exact, rel=0.003)
-    assert distribution.stats()["avg"] == pytest.approx(np.mean(values), rel=1e-5)
-
-
-@given(text, st.integers(0, 60))
+@given(text, st.integers(0, 200))
 def test_an_outcome_fits_a_termination_message_and_keeps_the_first_metrics(message, count):
-    metrics = {f"metric_{number}": dict.fromkeys(ALL_STATS, 123.456) for number in range(count)}
-    encoded = Outcome("Stalled", message * 100, 3, metrics=metrics).encode()
+    chance = random.Random(count)
+    metrics = {
+        f"metric_{n}": Metric("ms", {stat: round(chance.uniform(1, 999), 3) for stat in ALL_STATS})
+        for n in range(count)
+    }
+    encoded = Outcome("Stalled", message * 100, Figures(3, metrics=metrics)).encode()
     decoded = Outcome.decode(encoded)
-    assert len(encoded.encode()) <= MAX_BYTES
-    assert (decoded.reason, decoded.succeeded) == ("Stalled", 3)
-    assert list(decoded.metrics)[:3] == list(metrics)[:3]
+    assert len(encoded.encode()) <= TERMINATION_BYTES
+    assert (decoded.reason, decoded.summary.succeeded) == ("Stalled", 3)
+    assert list(decoded.summary.metrics.items())[:15] == list(metrics.items())[:15]
+
+
+def test_the_outcome_of_a_pod_of_the_first_release_is_read():
+    written = (
+        '{"reason":"Finished","succeeded":7,"failed":1,"cancelled":2,"signs":{"startLagMs":60},'
+        '"metrics":{"request_latency":{"unit":"ms","avg":9.5}}}'
+    )
+    summary = Figures(7, 1, 2, {"request_latency": Metric("ms", {"avg": 9.5})})
+    assert Outcome.decode(written) == Outcome("Finished", summary=summary, symptoms=Symptoms(start_lag_ms=60))
 
 
 @pytest.mark.parametrize(
@@ -54,9 +57,17 @@ def test_other_termination_messages_are_no_outcome(message):
 
 
 def test_the_longest_outage_is_found():
+    def table(by_second):
+        made = RequestTable([])
+        for second, (requests, failed) in by_second.items():
+            for number in range(requests):
+                ending = Ending.FAILED if number < failed else Ending.SUCCEEDED
+                made.add(Request("p", True, ending, second, second, second + 0.5, {}))
+        return made
+
     by_second = {100: [9, 0], 101: [9, 9], 102: [9, 1], 103: [4, 3], 107: [5, 5], 108: [9, 0]}
-    assert longest_outage(by_second) == {"outageAt": 3, "outageSeconds": 5, "outageFailures": 8}
-    assert longest_outage({100: [2, 1]}) == {}
+    assert longest_outage(table(by_second)) == (3, 5, 8)
+    assert longest_outage(table({100: [2, 1]})) == (0, 0, 0)
 
 
 def test_throttling_counts_from_the_start_of_the_load_in_the_worst_pod():

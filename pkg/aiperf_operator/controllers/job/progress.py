@@ -1,17 +1,19 @@
 """Decides the status of a job that has a workload."""
 
+from dataclasses import replace
+
 from aiperf_operator.api.base import parse
 from aiperf_operator.api.common_spec import Thresholds
-from aiperf_operator.controllers.job import validity
 from aiperf_operator.controllers.job.diagnosis import EVICTED, explain_end, find_obstacle
 from aiperf_operator.controllers.job.observer import Observation
 from aiperf_operator.controllers.job.status import CANCELLED, Draft, Ending, Event, requested_stop
-from aiperf_operator.controllers.job.verdict import judge
+from aiperf_operator.controllers.job.verdict import measured_run, verdict
+from aiperf_operator.model.findings import Finding, Flaw
+from aiperf_operator.model.run import Run
 from aiperf_operator.workload import observed
 from aiperf_operator.workload.pod import grace_seconds
-from aiperf_operator.workload.summary import summarize
 from aiperf_runner.outcome import Outcome, Reason
-from controller_runtime import Object
+from controller_runtime import Key, Object
 from controller_runtime.meta import find_condition, format_time, is_deleting, key_of, parse_time, uid_of
 
 PREEMPTED = "Preempted"
@@ -155,10 +157,18 @@ def _show_progress(
         draft.condition("WorkersReady", True, "Ready")
         draft.condition("BenchmarkRunning", True, "Running")
         if seen.rivals and "validity" not in status:
-            status["validity"] = [validity.shared_endpoint(key_of(seen.job), seen.rivals[0])]
+            status["validity"] = [_shared_endpoint(key_of(seen.job), seen.rivals[0]).to_json()]
     if status["phase"] == "Running":
         return draft.hold(None)
     return draft.hold(find_obstacle(pods, worker_pods + 1, seen.warnings, patience))
+
+
+def _shared_endpoint(job: Key, rival: Key) -> Finding:
+    # A name from another namespace is not this user's to see.
+    other = f"the job {rival.name}" if rival.namespace == job.namespace else "a job in another namespace"
+    return Finding(
+        Flaw.SHARED_ENDPOINT, f"{other} ran against the same endpoint at the same time; run one at a time"
+    )
 
 
 def _conclude(seen: Observation, draft: Draft, outcome: Outcome | None, ending: Ending | None) -> None:
@@ -174,22 +184,22 @@ def _conclude(seen: Observation, draft: Draft, outcome: Outcome | None, ending: 
         )
         return
 
-    summary = summarize(outcome) if outcome else status.get("liveSummary", {})
-    draft.record_figures(summary, partial=ending is not None)
     if outcome:
         thresholds = parse(Thresholds, spec.get("thresholds") or {})
-        found = [each for each in status.get("validity", ()) if each["reason"] == validity.SHARED_ENDPOINT]
-        found += validity.findings(outcome, thresholds)
-        if summary:
-            status["validity"] = found
-            draft.condition(
-                "Valid",
-                not found,
-                found[0]["reason"] if found else "NoFindings",
-                "; ".join(each["message"] for each in found),
-            )
-        ending = ending or judge(outcome, thresholds, found)
+        shared = Run.from_status(status).finding(Flaw.SHARED_ENDPOINT)
+        run = replace(
+            measured_run(outcome, thresholds, [shared] if shared else []), partial=ending is not None
+        )
+        draft.record_figures(run)
+        if run.summary:
+            found = run.findings
+            status["validity"] = [each.to_json() for each in found]
+            messages = "; ".join(each.message for each in found)
+            draft.condition("Valid", not found, found[0].reason if found else "NoFindings", messages)
+        ending = ending or verdict(run, outcome, thresholds)
         _record_conditions(draft, outcome)
+    else:
+        draft.record_figures(replace(Run.from_status(status), partial=True))
     assert ending is not None
     if (
         outcome
@@ -209,7 +219,7 @@ def _record_conditions(draft: Draft, outcome: Outcome) -> None:
         draft.condition("ConfigValid", False, outcome.reason, outcome.message)
     if outcome.reason == Reason.ENDPOINT_UNREACHABLE:
         draft.condition("EndpointReachable", False, outcome.reason, outcome.message)
-    elif outcome.succeeded:
+    elif outcome.summary.succeeded:
         draft.condition("EndpointReachable", True, "Answered")
     if outcome.storage_error:
         draft.condition("ResultsAvailable", False, "NotStored", outcome.storage_error)

@@ -4,6 +4,7 @@ import copy
 from dataclasses import dataclass, field
 
 from aiperf_operator.api.job_status import TERMINAL_PHASES
+from aiperf_operator.model.run import Run
 from aiperf_operator.workload.summary import headline_fields
 from controller_runtime import Object
 from controller_runtime.meta import find_condition, format_time, parse_time, set_condition, status_of
@@ -115,9 +116,15 @@ class Draft:
             return Ending(obstacle.reason, obstacle.message)
         return None
 
-    def record_figures(self, summary: Object, *, partial: bool) -> None:
-        if summary:
-            self.status |= {"summary": summary, "partial": partial, **headline_fields(summary)}
+    def record_figures(self, run: Run) -> None:
+        if run.summary:
+            self.status |= {
+                "summary": run.summary.to_json(),
+                "partial": run.partial,
+                **headline_fields(run.summary),
+            }
+        if run.steady:
+            self.status["steady"] = run.steady.to_json()
 
     def finish(self, ending: Ending) -> None:
         self.end_attempt(ending.reason)

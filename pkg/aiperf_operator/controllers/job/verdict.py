@@ -1,46 +1,44 @@
-"""Judges a run that was measured whole."""
+"""From the runner's outcome to how the job ends."""
 
-from aiperf_operator.api.common_spec import SIGNS, SLAFilter, Thresholds
-from aiperf_operator.api.metrics import figure
+from collections.abc import Iterable
+from dataclasses import replace
+
+from aiperf_operator.analysis.findings import findings
+from aiperf_operator.analysis.judge import judge_run
+from aiperf_operator.api.common_spec import Thresholds
 from aiperf_operator.controllers.job.status import Ending
-from aiperf_operator.controllers.job.validity import OVERLOADED, TOO_FEW_SAMPLES
-from aiperf_operator.workload.summary import error_rate, summarize
+from aiperf_operator.model.findings import Finding
+from aiperf_operator.model.limit import limits_of
+from aiperf_operator.model.run import ERROR_RATE_EXCEEDED, SLA_VIOLATED, Run
 from aiperf_runner.outcome import Outcome, Reason
-from controller_runtime import Object
 
 
-def judge(outcome: Outcome, thresholds: Thresholds, validity: list[Object]) -> Ending:
-    counted, rate = outcome.succeeded + outcome.failed, error_rate(outcome)
-    if rate > thresholds.max_error_rate or rate == 1:
+def measured_run(outcome: Outcome, thresholds: Thresholds, known: Iterable[Finding] = ()) -> Run:
+    """`known` are the findings that the operator made itself while the run lasted."""
+    run = Run(summary=outcome.summary, steady=outcome.steady, partial=outcome.reason != Reason.FINISHED)
+    return replace(run, findings=(*known, *findings(run, outcome.symptoms, thresholds)))
+
+
+def verdict(run: Run, outcome: Outcome, thresholds: Thresholds) -> Ending:
+    """Of a run that was measured whole."""
+    summary = run.summary
+    if summary.error_rate > thresholds.max_error_rate or summary.error_rate == 1:
         return Ending(
-            "ErrorRateExceeded",
-            f"{outcome.failed} of {counted} requests failed ({rate:.1%}), and thresholds.maxErrorRate allows "
-            f"{thresholds.max_error_rate:.1%}; the commonest error was {outcome.commonest_error}",
+            ERROR_RATE_EXCEEDED,
+            f"{summary.failed} of {summary.counted} requests failed ({summary.error_rate:.1%}), "
+            f"and thresholds.maxErrorRate allows {thresholds.max_error_rate:.1%}; "
+            f"the commonest error was {outcome.commonest_error}",
         )
-    if not counted and not outcome.cancelled:
+    if not summary:
         return Ending(
             "NothingMeasured", "no request ended within the measured phases; give them a longer duration"
         )
-    doubts = {each["reason"]: each["message"] for each in validity} if thresholds.sla else {}
-    misses = [miss for limit in thresholds.sla if (miss := _miss(limit, outcome))]
-    # Few samples cannot show a pass, but they can show a miss. An overloaded generator can show neither.
-    if misses and OVERLOADED not in doubts:
-        return Ending("SLAViolated", "; ".join(misses))
-    if doubt := doubts.get(OVERLOADED) or doubts.get(TOO_FEW_SAMPLES):
-        return Ending("Inconclusive", "; ".join([f"the SLA cannot be judged: {doubt}", *misses]))
+    sla = judge_run(limits_of(thresholds.sla), run)
+    if sla.missed:
+        return Ending(SLA_VIOLATED, "; ".join(sla.reasons))
+    if not sla.met:
+        return Ending("Inconclusive", f"the SLA cannot be judged: {'; '.join(sla.reasons)}")
     if outcome.storage_error:
-        cause = (
-            "the run passed and its summary is in status, but its files were not all stored: "
-            f"{outcome.storage_error}"
-        )
-        return Ending(Reason.RESULTS_UNAVAILABLE.value, cause)
-    return Ending("Completed", f"{outcome.succeeded} of {counted} requests succeeded", "Completed")
-
-
-def _miss(limit: SLAFilter, outcome: Outcome) -> str | None:
-    unit = outcome.metrics.get(limit.metric_tag, {}).get("unit", "")
-    value, name = figure(summarize(outcome), limit.metric_tag, limit.stat), f"{limit.metric_tag} {limit.stat}"
-    wanted = f"wanted {SIGNS[limit.op]} {limit.threshold:g}"
-    if value is None:
-        return f"{name} was not measured, {wanted}; check the tag and the stat"
-    return None if limit.passes(value) else f"{name} was {value:g} {unit}, {wanted}"
+        cause = "the run passed and its summary is in status, but its files were not all stored"
+        return Ending(Reason.RESULTS_UNAVAILABLE.value, f"{cause}: {outcome.storage_error}")
+    return Ending("Completed", f"{summary.succeeded} of {summary.counted} requests succeeded", "Completed")

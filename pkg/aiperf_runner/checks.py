@@ -1,12 +1,14 @@
-"""Measures what could make a run's figures mislead. The operator decides which of these matter."""
+"""Looks at a finished run for the symptoms of a misleading measurement."""
 
 import math
-from typing import Any
+from collections import Counter
 
 from aiperf_runner.engine.config import CORPUS_TOKENS
 from aiperf_runner.engine.output import Summary
-from aiperf_runner.engine.records import Tally
+from aiperf_runner.measure.requests import Ending, RequestTable
+from aiperf_runner.measure.symptoms import Symptoms
 from aiperf_runner.plan import Plan
+from aiperf_runner.tally import Tally
 
 MIN_PERIODS = 50  # five seconds; in a shorter run the tail of the start-up would weigh too much
 
@@ -26,16 +28,19 @@ class Throttling:
         self.share = max(shares)
 
 
-def measure_signs(plan: Plan, tally: Tally, summary: Summary, throttled_share: float) -> dict[str, Any]:
-    signs = {
-        "repeated": _repeated_share(plan, tally),
-        "cacheHits": (summary.value("overall_usage_prompt_cache_read_pct") or 0) / 100,
-        "throttled": throttled_share,
-        "startLagMs": summary.value("credit_to_start_latency", "p50") or 0,
-        "rateShortfall": _rate_shortfall(plan, tally),
-        "lengthMissed": (summary.value("osl_mismatch_count") or 0) / max(tally.succeeded, 1),
-    }
-    return {name: round(value, 3) for name, value in signs.items() if value} | longest_outage(tally.by_second)
+def find_symptoms(plan: Plan, tally: Tally, summary: Summary, throttled_share: float) -> Symptoms:
+    at, seconds, failures = longest_outage(tally.table)
+    return Symptoms(
+        repeated=_repeated_share(plan, tally),
+        cache_hits=(summary.value("overall_usage_prompt_cache_read_pct") or 0) / 100,
+        throttled=throttled_share,
+        start_lag_ms=summary.value("credit_to_start_latency", "p50") or 0,
+        rate_shortfall=_rate_shortfall(plan, tally),
+        length_missed=(summary.value("osl_mismatch_count") or 0) / (summary.value("request_count") or 1),
+        outage_at=at,
+        outage_seconds=seconds,
+        outage_failures=failures,
+    )
 
 
 def _repeated_share(plan: Plan, tally: Tally) -> float:
@@ -60,20 +65,19 @@ def _rate_shortfall(plan: Plan, tally: Tally) -> float:
     return worst
 
 
-def longest_outage(by_second: dict[int, list[int]]) -> dict[str, int]:
-    """The longest stretch in every second of which most of the requests that ended failed."""
-    longest: dict[str, int] = {}
-    start, failures, origin = None, 0, min(by_second, default=0)
-    for second, (requests, failed) in sorted(by_second.items()):
-        if failed * 2 <= requests:
+def longest_outage(table: RequestTable) -> tuple[int, int, int]:
+    """Its start, its length in seconds and its failures."""
+    ended = Counter(map(int, table.ended))
+    failed = Counter(
+        int(at) for at, ending in zip(table.ended, table.endings, strict=True) if ending == Ending.FAILED
+    )
+    longest, start, failures, origin = (0, 0, 0), None, 0, min(ended, default=0)
+    for second in sorted(ended):
+        if failed[second] * 2 <= ended[second]:
             start, failures = None, 0
             continue
         start = second if start is None else start
-        failures += failed
-        if second - start + 1 > longest.get("outageSeconds", 0):
-            longest = {
-                "outageAt": start - origin,
-                "outageSeconds": second - start + 1,
-                "outageFailures": failures,
-            }
+        failures += failed[second]
+        if second - start + 1 > longest[1]:
+            longest = (start - origin, second - start + 1, failures)
     return longest

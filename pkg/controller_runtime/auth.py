@@ -2,7 +2,6 @@
 
 import hashlib
 import time
-from collections import OrderedDict
 from collections.abc import Mapping
 
 import orjson
@@ -27,7 +26,7 @@ class Reviewer:
 
     def __init__(self, client: Client) -> None:
         self.client = client
-        self._answers: OrderedDict[bytes, tuple[float, Object]] = OrderedDict()
+        self._answers: dict[bytes, tuple[float, Object]] = {}
 
     async def authenticate(self, headers: Mapping[str, str], audience: str | None = None) -> Object:
         """The sender's `UserInfo`. With `audience`, only a token made for it counts."""
@@ -59,5 +58,5 @@ class Reviewer:
         lifetime = granted if answer.get("authenticated") or answer.get("allowed") else DENIED_SECONDS
         self._answers[question] = time.monotonic() + lifetime, answer
         if len(self._answers) > MAX_REMEMBERED:
-            self._answers.popitem(last=False)
+            del self._answers[next(iter(self._answers))]
         return answer

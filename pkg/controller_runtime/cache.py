@@ -8,19 +8,12 @@ from collections.abc import Sequence
 
 from controller_runtime.client import Client, Selection
 from controller_runtime.errors import KubernetesError
-from controller_runtime.informer import (
-    SILENCE_LIMIT,
-    WATCH_SECONDS,
-    Informer,
-    Transform,
-    strip_managed_fields,
-)
+from controller_runtime.informer import SILENCE_LIMIT, Informer, Transform, strip_managed_fields
 from controller_runtime.kinds import CORE_EVENT, EVENT
 from controller_runtime.meta import Kind, Object, labels_of
 from controller_runtime.store import Store
 
 RESYNC_SECONDS = 10 * 3600
-STUCK_SECONDS = WATCH_SECONDS[1] + 120
 
 
 class Cache:
@@ -86,7 +79,7 @@ class Cache:
 
     def stuck(self) -> str | None:
         """An unreachable apiserver does not count: the informers keep trying, and no restart would help."""
-        stuck = (informer for informer in self._informers if informer.idle_seconds() > STUCK_SECONDS)
+        stuck = (informer for informer in self._informers if informer.is_stuck())
         return "; ".join(f"the watch of {informer.kind.plural} is stuck" for informer in stuck) or None
 
     def _remember_write(self, kind: Kind, obj: Object) -> None:

@@ -154,18 +154,14 @@ class Client:
                 return await self.create(kind, wanted)
             return live if wanted == live else await self.update(kind, wanted)
 
-        return await retry_on_conflict(read_and_write, conflicts=(Conflict, AlreadyExists))
+        return await retry_on_conflict(read_and_write)
 
     async def apply(self, kind: Kind, obj: Object, *, force: bool = False, subresource: str = "") -> Object:
         """Server-side apply. `force` takes over fields that another manager owns."""
-        return await self._write(
-            kind,
-            "PATCH",
-            kind.path(*key_of(obj), subresource),
-            body=_typed(kind, obj),
-            params={"fieldManager": self.field_manager, "force": str(force).lower()},
-            content_type="application/apply-patch+yaml",
-        )
+        path, media = kind.path(*key_of(obj), subresource), "application/apply-patch+yaml"
+        params = {"fieldManager": self.field_manager, "force": str(force).lower()}
+        body = _typed(kind, obj)
+        return await self._write(kind, "PATCH", path, body=body, params=params, content_type=media)
 
     async def patch(
         self, kind: Kind, obj: Object, patch: Object, *, lock: bool = False, subresource: str = ""
@@ -219,14 +215,10 @@ def _typed(kind: Kind, obj: Object) -> Object:
     return {"apiVersion": kind.api_version, "kind": kind.kind, **obj}
 
 
-async def retry_on_conflict(
-    read_and_write: Callable[[], Awaitable[T]],
-    tries: int = 5,
-    conflicts: tuple[type[Exception], ...] = (Conflict,),
-) -> T:
+async def retry_on_conflict(read_and_write: Callable[[], Awaitable[T]], tries: int = 5) -> T:
     for _ in range(tries - 1):
         try:
             return await read_and_write()
-        except conflicts:
+        except (Conflict, AlreadyExists):  # another writer got in after the read
             await asyncio.sleep(0.01)
     return await read_and_write()

@@ -1,7 +1,6 @@
 """Turns changes into keys, and keys into calls of a reconciler."""
 
 import asyncio
-import time
 import uuid
 from collections.abc import Callable, Iterable
 from typing import Self
@@ -108,11 +107,10 @@ class Controller:
             structlog.contextvars.bind_contextvars(
                 controller=self.name, namespace=key.namespace, name=key.name, reconcileID=str(uuid.uuid4())
             )
-            started = time.monotonic()
             try:
-                self._results[await self._process(key, priority)].inc()
+                with self._time.time():
+                    self._results[await self._process(key, priority)].inc()
             finally:
-                self._time.observe(time.monotonic() - started)
                 self._reconciling.discard(task)
                 self.queue.done(key)
             await asyncio.sleep(0)  # a reconcile that never yields would starve the watches

@@ -44,6 +44,8 @@ class ServiceAccount(InClusterConfigLoader):
 class Kubeconfig(KubeConfigLoader):
     """One context of the files in `paths`, which is as in $KUBECONFIG."""
 
+    key_pair: tuple[bytes, bytes] | None = None
+
     def __init__(self, paths: str, context: str | None) -> None:
         self._paths, self.token, self._plugin_expiry, self._refused = paths, "", -math.inf, False
         with _explained(f"the kubeconfig {paths}", "it is malformed, or lacks its context's cluster"):
@@ -62,11 +64,8 @@ class Kubeconfig(KubeConfigLoader):
             self.tls: ssl.SSLContext = _trusting(self._authority)
             if self.cluster.get("insecure-skip-tls-verify"):
                 self.tls.check_hostname, self.tls.verify_mode = False, ssl.CERT_NONE
-            certificate, key = self._pem(user, "client-certificate"), self._pem(user, "client-key")
-            self.key_pair: tuple[bytes, bytes] | None = (
-                (certificate, key or certificate) if certificate else None
-            )
-            if self.key_pair:
+            if certificate := self._pem(user, "client-certificate"):
+                self.key_pair = certificate, self._pem(user, "client-key") or certificate
                 self._present(*self.key_pair)
 
     async def authorization(self, *, refused: bool = False) -> str | None:

@@ -45,10 +45,8 @@ def flattened(text: str) -> str:
 
 
 async def read_list(chunks: AsyncIterator[bytes], each: Callable[[Object], object]) -> Object:
-    """Hands every item to `each` as it arrives, and returns the list's metadata.
-
-    The apiserver's cache answers with all the items in one page.
-    """
+    """Hands every item to `each` as it arrives, and returns the list's metadata."""
+    # The apiserver's cache answers with all the items in one page.
     decode = codecs.getincrementaldecoder("utf-8")().decode
     head, unread = "", ""
     async for chunk in chunks:

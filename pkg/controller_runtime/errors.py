@@ -2,6 +2,8 @@
 
 from typing import Any
 
+_BY_CODE: dict[int, type["ApiError"]] = {}
+
 
 class KubernetesError(Exception):
     """Any failure to get what was asked from the apiserver."""
@@ -23,54 +25,44 @@ class ApiError(KubernetesError):
         self.status = status
         self.code: int = status["code"]
 
-
-class BadRequest(ApiError): ...
-
-
-class Unauthorized(ApiError): ...
+    def __init_subclass__(cls, code: int = 0) -> None:
+        _BY_CODE.setdefault(code, cls)
 
 
-class Forbidden(ApiError): ...
+class BadRequest(ApiError, code=400): ...
 
 
-class NotFound(ApiError): ...
+class Unauthorized(ApiError, code=401): ...
 
 
-class Conflict(ApiError):
+class Forbidden(ApiError, code=403): ...
+
+
+class NotFound(ApiError, code=404): ...
+
+
+class Conflict(ApiError, code=409):
     """The object changed since it was read, or is another object of the same name."""
 
 
 class AlreadyExists(ApiError): ...
 
 
-class Gone(ApiError):
+class Gone(ApiError, code=410):
     """The resourceVersion is too old to resume from."""
 
 
-class TooLarge(ApiError): ...
+class TooLarge(ApiError, code=413): ...
 
 
-class Invalid(ApiError): ...
+class Invalid(ApiError, code=422): ...
 
 
-class TooManyRequests(ApiError): ...
+class TooManyRequests(ApiError, code=429): ...
 
 
 class WebhookUnavailable(ApiError):
     """An admission webhook that must approve the write did not answer."""
-
-
-_BY_CODE: dict[int, type[ApiError]] = {
-    400: BadRequest,
-    401: Unauthorized,
-    403: Forbidden,
-    404: NotFound,
-    409: Conflict,
-    410: Gone,
-    413: TooLarge,
-    422: Invalid,
-    429: TooManyRequests,
-}
 
 
 def error_for(status: dict[str, Any]) -> ApiError:

@@ -57,19 +57,18 @@ class EventRecorder:
         series = _Series(Key(namespace or "default", f"{name[:230]}.{time.time_ns():x}"), now)
         self._series[identity] = series
         regarding = {"apiVersion": kind.api_version, "kind": kind.kind, "name": name, "uid": uid_of(obj)}
-        self._enqueue(
-            {
-                "metadata": series.key._asdict(),
-                "eventTime": format_time(now, micro=True),
-                "type": "Warning" if warning else "Normal",
-                "reason": reason,
-                "action": reason,
-                "note": message.encode()[:MAX_NOTE_BYTES].decode(errors="ignore"),
-                "regarding": {**regarding, "namespace": namespace},
-                "reportingController": self._controller,
-                "reportingInstance": self._instance,
-            }
-        )
+        event = {
+            "metadata": series.key._asdict(),
+            "eventTime": format_time(now, micro=True),
+            "type": "Warning" if warning else "Normal",
+            "reason": reason,
+            "action": reason,
+            "note": message.encode()[:MAX_NOTE_BYTES].decode(errors="ignore"),
+            "regarding": {**regarding, "namespace": namespace},
+            "reportingController": self._controller,
+            "reportingInstance": self._instance,
+        }
+        self._enqueue(event)
 
     async def run(self) -> None:
         """One at a time, so that they keep their order and a burst's real work goes ahead of them."""

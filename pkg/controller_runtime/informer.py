@@ -17,6 +17,7 @@ log = structlog.get_logger()
 Transform = Callable[[Object], Object]
 
 WATCH_SECONDS = (300, 600)
+STUCK_SECONDS = WATCH_SECONDS[1] + 120
 # The apiserver sends a bookmark about once a minute, so a longer silence may be a dead connection. It may
 # also be a healthy one: no bookmark comes while the kind's version is still the one that the watch began at.
 SILENCE_LIMIT = 90.0
@@ -53,9 +54,9 @@ class Informer:
         self._loop = asyncio.get_running_loop()
         self._last_activity = self._loop.time()
 
-    def idle_seconds(self) -> float:
-        """Time since it last heard from the apiserver, or tried to."""
-        return self._loop.time() - self._last_activity
+    def is_stuck(self) -> bool:
+        """It has neither heard from the apiserver nor tried to, for longer than any watch lasts."""
+        return self._loop.time() - self._last_activity > STUCK_SECONDS
 
     def remember_write(self, obj: Object) -> None:
         # If the watch has passed this write, it may have passed the object's deletion too.
@@ -75,7 +76,7 @@ class Informer:
                 continue
             except (TransportError, TooManyRequests) as error:
                 # Nothing was missed, so resume where we were; after a mere silence, at once.
-                if not must_list and self.idle_seconds() >= 0.9 * self._silence_limit:
+                if not must_list and self._loop.time() - self._last_activity >= 0.9 * self._silence_limit:
                     continue
                 self._report(error)
             except KubernetesError as error:

@@ -84,11 +84,7 @@ class LeaderElector:
 
         Returns False if there was no holder to watch, or the watch broke.
         """
-        if (
-            self._lease is None
-            or self._holder() in ("", self.identity)
-            or self._expiry() <= self._loop.time()
-        ):
+        if self._lease is None or not self._is_held_by_another():
             return False
         selection = Selection(self._key.namespace, fields=f"metadata.name={self._key.name}")
         version = self._lease["metadata"]["resourceVersion"]
@@ -113,6 +109,9 @@ class LeaderElector:
     def _holder(self) -> str:
         return str(self._lease["spec"].get("holderIdentity", "")) if self._lease else ""
 
+    def _is_held_by_another(self) -> bool:
+        return self._holder() not in ("", self.identity) and self._loop.time() < self._expiry()
+
     def _expiry(self) -> float:
         return self._seen_at + int(self._lease["spec"].get("leaseDurationSeconds", 0) if self._lease else 0)
 
@@ -128,7 +127,7 @@ class LeaderElector:
                 # Whoever held a Lease that was deleted goes on leading, and will make it again.
                 if found := await self._client.find(LEASE, self._key):
                     self._observe(found)
-                if self._holder() not in ("", self.identity) and self._loop.time() < self._expiry():
+                if self._is_held_by_another():
                     return False
                 self._lease = found
                 write = self._client.update if self._lease else self._client.create

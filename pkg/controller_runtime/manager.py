@@ -64,7 +64,8 @@ class Manager:
         self.elected = asyncio.Event()
         self._controllers: list[Controller] = []
         self._runnables: dict[bool, list[Runnable]] = {False: [], True: []}
-        self._cleanups: list[Callable[[], Awaitable[None]]] = []
+        self._cleanups = AsyncExitStack()
+        self.on_stop(self.client.close)
         self._stop = asyncio.Event()
 
     def controller(
@@ -82,26 +83,22 @@ class Manager:
 
     def on_stop(self, cleanup: Callable[[], Awaitable[None]]) -> None:
         """Adds a cleanup for after the controllers have stopped."""
-        self._cleanups.append(cleanup)
+        self._cleanups.push_async_callback(cleanup)
 
     def stop(self) -> None:
         self._stop.set()
 
     def stop_on_signals(self) -> None:
         """The first SIGTERM or SIGINT stops gracefully; a second exits at once."""
+        loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(
-                number, lambda: os._exit(1) if self._stop.is_set() else self.stop()
-            )
+            loop.add_signal_handler(number, lambda: os._exit(1) if self._stop.is_set() else self.stop())
 
     async def run(self) -> None:
         """Runs until `stop`. If a part fails, or the lease is lost, all stops at once and this raises."""
         election = self.options.leader_election
         elector = LeaderElector(self.client, election) if election else None
-        async with AsyncExitStack() as stack:
-            stack.push_async_callback(self.client.close)
-            for cleanup in self._cleanups:
-                stack.push_async_callback(cleanup)
+        async with self._cleanups as stack:
             await self._start_servers(stack)
             try:
                 await self._run_tasks(elector)

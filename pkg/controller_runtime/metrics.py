@@ -1,5 +1,7 @@
 """Prometheus metrics under the names that Go's controller-runtime uses, so its dashboards work."""
 
+from typing import Any
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 RECONCILE_BUCKETS = (
@@ -16,45 +18,32 @@ class Metrics:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
 
-        def counter(name: str, text: str, *labels: str) -> Counter:
-            return Counter(name, text, labels, registry=registry)
+        def family(prefix: str, *labels: str) -> dict[str, Any]:
+            return {"namespace": prefix, "labelnames": labels, "registry": registry}
 
-        def gauge(name: str, text: str, *labels: str) -> Gauge:
-            return Gauge(name, text, labels, registry=registry)
+        by_result = family("controller_runtime", "controller", "result")
+        self.reconciles = Counter("reconcile_total", "Reconciles, by result.", **by_result)
+        each = family("controller_runtime", "controller")
+        self.errors = Counter("reconcile_errors_total", "Reconciles that failed.", **each)
+        self.terminal_errors = Counter("terminal_reconcile_errors_total", "Failures not retried.", **each)
+        self.panics = Counter("reconcile_panics_total", "Reconciles that hit a bug.", **each)
+        self.timeouts = Counter("reconcile_timeouts_total", "Reconciles that timed out.", **each)
+        self.max_workers = Gauge("max_concurrent_reconciles", "Workers in all.", **each)
+        self.active_workers = Gauge("active_workers", "Workers that are busy.", **each)
+        each["buckets"] = RECONCILE_BUCKETS
+        self.reconcile_time = Histogram("reconcile_time_seconds", "Time per reconcile.", **each)
 
-        def histogram(name: str, text: str, buckets: tuple[float, ...], *labels: str) -> Histogram:
-            return Histogram(name, text, labels, buckets=buckets, registry=registry)
+        by_priority = family("workqueue", "name", "controller", "priority")
+        self.depth = Gauge("depth", "Keys that are ready for a worker.", **by_priority)
+        each = family("workqueue", "name", "controller")
+        self.adds = Counter("adds_total", "Keys that became ready.", **each)
+        self.retries = Counter("retries_total", "Keys added with a delay.", **each)
+        self.unfinished_work = Gauge("unfinished_work_seconds", "Time spent on the keys now held.", **each)
+        self.longest_running = Gauge("longest_running_processor_seconds", "Age of the oldest hold.", **each)
+        each["buckets"] = QUEUE_BUCKETS
+        self.queue_time = Histogram("queue_duration_seconds", "Time a key waited for a worker.", **each)
+        self.work_time = Histogram("work_duration_seconds", "Time a worker held a key.", **each)
 
-        prefix, by = "controller_runtime_", "controller"
-        self.reconciles = counter(f"{prefix}reconcile_total", "Reconciles, by result.", by, "result")
-        self.errors = counter(f"{prefix}reconcile_errors_total", "Reconciles that failed.", by)
-        self.terminal_errors = counter(
-            f"{prefix}terminal_reconcile_errors_total", "Failed reconciles that are not retried.", by
-        )
-        self.panics = counter(f"{prefix}reconcile_panics_total", "Reconciles that hit a bug.", by)
-        self.timeouts = counter(f"{prefix}reconcile_timeouts_total", "Reconciles that timed out.", by)
-        self.reconcile_time = histogram(
-            f"{prefix}reconcile_time_seconds", "Time per reconcile.", RECONCILE_BUCKETS, by
-        )
-        self.max_workers = gauge(f"{prefix}max_concurrent_reconciles", "Workers in all.", by)
-        self.active_workers = gauge(f"{prefix}active_workers", "Workers that are busy.", by)
-
-        queue = ("name", "controller")
-        self.depth = gauge("workqueue_depth", "Keys that are ready for a worker.", *queue, "priority")
-        self.adds = counter("workqueue_adds_total", "Keys that became ready.", *queue)
-        self.retries = counter("workqueue_retries_total", "Keys added with a delay.", *queue)
-        self.queue_time = histogram(
-            "workqueue_queue_duration_seconds", "Time a key waited for a worker.", QUEUE_BUCKETS, *queue
-        )
-        self.work_time = histogram(
-            "workqueue_work_duration_seconds", "Time a worker held a key.", QUEUE_BUCKETS, *queue
-        )
-        self.unfinished_work = gauge(
-            "workqueue_unfinished_work_seconds", "Time spent so far on the keys now held.", *queue
-        )
-        self.longest_running = gauge(
-            "workqueue_longest_running_processor_seconds", "Time the oldest held key has been held.", *queue
-        )
-
-        self.requests = counter("rest_client_requests_total", "Apiserver calls.", "code", "method", "host")
-        self.leader = gauge("leader_election_master_status", "1 while this process leads.", "name")
+        calls = family("rest_client", "code", "method", "host")
+        self.requests = Counter("requests_total", "Apiserver calls.", **calls)
+        self.leader = Gauge("master_status", "1 on the leader.", **family("leader_election", "name"))

@@ -68,24 +68,23 @@ def metrics_app(registry: CollectorRegistry, reviewer: Reviewer | None) -> web.A
 
 def server_tls(folder: Path | None) -> ssl.SSLContext:
     """Serves `folder`'s tls.crt and tls.key, following their renewal; or else a self-signed certificate."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     if folder is None:
         with tempfile.TemporaryDirectory() as scratch:
-            context.load_cert_chain(*write_self_signed(Path(scratch)))
-        return context
-    certificate, key = folder / "tls.crt", folder / "tls.key"
-    context.load_cert_chain(certificate, key)
-
-    def reload(connection: ssl.SSLObject | ssl.SSLSocket, *_: object) -> None:
-        current = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        current.load_cert_chain(certificate, key)
-        connection.context = current
-
-    context.sni_callback = reload  # scrapers keep their connections, so handshakes are rare
+            write_self_signed(Path(scratch))
+            return _presenting(Path(scratch))
+    context = _presenting(folder)
+    # Read again at each handshake. Scrapers keep their connections, so handshakes are rare.
+    context.sni_callback = lambda connection, *_: setattr(connection, "context", _presenting(folder))
     return context
 
 
-def write_self_signed(folder: Path) -> tuple[Path, Path]:
+def _presenting(folder: Path) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / "tls.crt", folder / "tls.key")
+    return context
+
+
+def write_self_signed(folder: Path) -> None:
     """Writes tls.crt and tls.key for localhost."""
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes
@@ -107,4 +106,3 @@ def write_self_signed(folder: Path) -> tuple[Path, Path]:
     (folder / "tls.crt").write_bytes(certificate.public_bytes(pem))
     private = key.private_bytes(pem, formats.PrivateFormat.TraditionalOpenSSL, formats.NoEncryption())
     (folder / "tls.key").write_bytes(private)
-    return folder / "tls.crt", folder / "tls.key"

@@ -45,9 +45,8 @@ class Store:
 
     def by_index(self, index: str, value: Hashable) -> list[Object]:
         """An object enters an index when the watch delivers it."""
-        return [
-            self._written.get(key) or self._objects[key] for key in self._indexes[index][1].get(value, ())
-        ]
+        _, entries = self._indexes[index]
+        return [self._written.get(key) or self._objects[key] for key in entries.get(value, ())]
 
     def add_index(self, name: str, indexer: Indexer) -> None:
         entries: dict[Hashable, set[Key]] = defaultdict(set)
@@ -87,9 +86,8 @@ class Store:
             self._publish(Change(obj, None))
         else:
             self._objects[key] = obj
-            self._publish(
-                Change(old, obj, routine or (old is not None and version_of(old) == version_of(obj)))
-            )
+            unchanged = old is not None and version_of(old) == version_of(obj)
+            self._publish(Change(old, obj, routine or unchanged))
 
     def replace(self, listed: dict[Key, Object], version: int, namespace: str, *, first: bool) -> None:
         """Takes a fresh list of one namespace, or of all. What it lacks was deleted while nobody watched."""

@@ -98,7 +98,7 @@ class Transport:
                 retry_after = response.headers.get("Retry-After", "")
                 if retries == MAX_RETRIES:
                     raise refusal
-                if refusal.code == 401 and await self._current_authorization(reread=True) != authorization:
+                if refusal.code == 401 and await self._current_authorization(authorization) != authorization:
                     delay = 0.0
                 elif (refusal.code == 429 or refusal.code >= 500) and retry_after.isdecimal():
                     delay = float(retry_after)
@@ -107,11 +107,12 @@ class Transport:
             retries += 1
             await asyncio.sleep(delay)
 
-    async def _current_authorization(self, *, reread: bool = False) -> str | None:
+    async def _current_authorization(self, refused: str | None = "") -> str | None:
+        """Calls that were refused together renew it once, as each renewal may ask for a login."""
         now = asyncio.get_running_loop().time()
         async with self._authorization_lock:
-            if reread or now > self._authorization_expiry:
-                self._authorization = await self._config.authorization(refused=reread)
+            if (stale := refused == self._authorization) or now > self._authorization_expiry:
+                self._authorization = await self._config.authorization(refused=stale)
                 self._authorization_expiry = now + TOKEN_LIFETIME
         return self._authorization
 
@@ -123,7 +124,7 @@ class Transport:
 def cause_of(error: Exception) -> str:
     if isinstance(error, aiohttp.ClientHttpProxyError):  # its own text holds the proxy's password
         return f"the proxy answered {error.status} {error.message}"
-    return str(error) or type(error).__name__
+    return str(error) or "timed out"
 
 
 def _is_reset(error: Exception) -> bool:
@@ -136,6 +137,5 @@ async def _read_refusal(response: aiohttp.ClientResponse) -> ApiError:
         body = await response.read()
     # Proxies and the apiserver's own filters answer in plain text.
     status = orjson.loads(body) if response.content_type == JSON and body.startswith(b"{") else {}
-    return error_for(
-        {"message": body[:500].decode(errors="replace").strip(), **status, "code": response.status}
-    )
+    message = body[:500].decode(errors="replace").strip()
+    return error_for({"message": message, **status, "code": response.status})

@@ -7,6 +7,7 @@ import ssl
 import subprocess
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from dataclasses import KW_ONLY, dataclass, field
 from http.client import HTTPSConnection
 from pathlib import Path
 from typing import Self
@@ -15,32 +16,28 @@ from controller_runtime.envtest.process import ManagedProcess, free_port, port_i
 from controller_runtime.serving import write_self_signed
 
 
+@dataclass(eq=False)
 class ControlPlane:
     """A context manager. `assets` holds etcd, kube-apiserver and kubectl; by default $KUBEBUILDER_ASSETS."""
 
-    def __init__(
-        self,
-        folder: Path,
-        *,
-        assets: Path | None = None,
-        logs: Path | None = None,
-        apiserver_args: Sequence[str] = (),
-    ) -> None:
-        self.folder = folder
-        self.assets = assets or Path(os.environ["KUBEBUILDER_ASSETS"])
-        self.port = free_port()
-        self.etcd_port = free_port()
+    folder: Path
+    _: KW_ONLY
+    assets: Path = field(default_factory=lambda: Path(os.environ["KUBEBUILDER_ASSETS"]))
+    logs: Path | None = None  # by default `folder`
+    apiserver_args: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        self.port, self.etcd_port = free_port(), free_port()
         self.token = secrets.token_hex()
-        self.kubeconfig = folder / "kubeconfig"
-        self._logs = logs or folder
-        self._apiserver_args = apiserver_args
+        self.kubeconfig = self.folder / "kubeconfig"
+        self._logs = self.logs or self.folder
 
     def __enter__(self) -> Self:
         write_self_signed(self.folder)
         (self.folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
         self.write_kubeconfig(self.kubeconfig)
         with ExitStack() as stack:
-            stack.callback(self._etcd().start().kill)
+            stack.callback(self._etcd(self.etcd_port).start().kill)
             self.apiserver = self._apiserver().start()
             stack.callback(self.apiserver.kill)
             self._running = stack.pop_all()
@@ -81,8 +78,8 @@ class ControlPlane:
         self.kubectl("apply", "--server-side", *sources)
         self.kubectl("wait", "--for=condition=Established", "--timeout=60s", "crd", "--all")
 
-    def _etcd(self) -> ManagedProcess:
-        url = f"http://127.0.0.1:{self.etcd_port}"
+    def _etcd(self, port: int) -> ManagedProcess:
+        url = f"http://127.0.0.1:{port}"
         command = [
             str(self.assets / "etcd"),
             f"--data-dir={self.folder / 'etcd'}",
@@ -90,9 +87,7 @@ class ControlPlane:
             f"--advertise-client-urls={url}",
             f"--listen-peer-urls=http://127.0.0.1:{free_port()}",
         ]
-        return ManagedProcess(
-            command, log=self._logs / "etcd.log", ready=lambda: port_is_open(self.etcd_port)
-        )
+        return ManagedProcess(command, log=self._logs / "etcd.log", ready=lambda: port_is_open(port))
 
     def _apiserver(self) -> ManagedProcess:
         etcd_version = subprocess.check_output([self.assets / "etcd", "--version"], text=True)
@@ -116,7 +111,7 @@ class ControlPlane:
             "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",  # as OpenShift does
             # Streaming lists need progress notifications that etcd 3.4 cannot give.
             *(["--feature-gates=WatchList=false"] if "Version: 3.4." in etcd_version else []),
-            *self._apiserver_args,
+            *self.apiserver_args,
         ]
         return ManagedProcess(command, log=self._logs / "kube-apiserver.log", ready=self._is_ready)
 

@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import json
 import os
@@ -125,6 +126,14 @@ async def test_an_exec_plugin_is_run_as_kubectl_runs_it(apiserver, tmp_path, cap
         plugin.write_text(f"#!/bin/sh\n{script}")
         with pytest.raises(ConfigError, match=cause):
             await load_config(kubeconfig)
+
+
+async def test_calls_that_are_refused_together_log_in_again_once(apiserver, tmp_path):
+    expired = printing_plugin(tmp_path, {"token": "expired"})
+    async with Client(await load_config(write_kubeconfig(apiserver, tmp_path, expired))) as client:
+        write_kubeconfig(apiserver, tmp_path, printing_plugin(tmp_path, {"token": apiserver.token}))
+        assert all(await asyncio.gather(*(client.list(NAMESPACE) for _ in range(8))))
+    assert (tmp_path / "runs").read_text().count("\n") == 2
 
 
 async def test_the_first_file_with_a_current_context_decides(apiserver, tmp_path, monkeypatch):

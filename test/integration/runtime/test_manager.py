@@ -1,4 +1,5 @@
 import asyncio
+import ssl
 import time
 
 import aiohttp
@@ -9,6 +10,7 @@ from controller_runtime.envtest import free_port, port_is_open
 from controller_runtime.errors import KubernetesError
 from controller_runtime.kinds import CONFIG_MAP, EVENT, LEASE
 from controller_runtime.leader import LeadershipLost
+from controller_runtime.serving import write_self_signed
 from test.integration.runtime.conftest import config_map, running
 from test.utils.proxy import refusal
 from test.utils.waiting import consistently, eventually
@@ -58,7 +60,7 @@ async def test_a_stuck_watch_fails_liveness(new_manager, monkeypatch):
     manager.cache.store(CONFIG_MAP)
     async with running(manager):
         assert not any(check() for check in manager.liveness_checks)
-        monkeypatch.setattr("controller_runtime.cache.STUCK_SECONDS", 0.1)
+        monkeypatch.setattr("controller_runtime.informer.STUCK_SECONDS", 0.1)
         await eventually(lambda: any(check() for check in manager.liveness_checks))
 
 
@@ -167,3 +169,14 @@ async def test_a_quiet_series_sends_its_count_and_closes(new_manager, client, na
         await manager.events.flush(timeout=30)
     events = await client.list(EVENT, Selection(namespace))
     assert [each.get("series", {}).get("count", 1) for each in events] == [3, 1]
+
+
+async def test_metrics_are_served_with_a_renewed_certificate(new_manager, tmp_path):
+    write_self_signed(tmp_path)
+    port = free_port()
+    async with running(await new_manager(metrics_address=f"127.0.0.1:{port}", metrics_cert_folder=tmp_path)):
+        await eventually(lambda: port_is_open(port))
+        for _ in ("first", "renewed"):
+            served = await asyncio.to_thread(ssl.get_server_certificate, ("127.0.0.1", port))
+            assert served == (tmp_path / "tls.crt").read_text()
+            write_self_signed(tmp_path)

@@ -24,6 +24,7 @@ from aiperf_operator.service import certificate_proof
 from aiperf_operator.service.access import CREDENTIAL_HEADER
 from aiperf_operator.store.record import Plural, RunEntry, RunRecord, StoredFile
 from controller_runtime import Kind
+from controller_runtime.transport import cause_of
 
 SERVICE = "aiperf-operator-results:http"
 SWEEP_READS = 5
@@ -150,7 +151,7 @@ class Results:
                 yield reply
         except (aiohttp.ClientError, TimeoutError) as error:
             raise CommandError(
-                f"cannot read from the results service at {self.url}: {str(error) or 'timed out'}"
+                f"cannot read from the results service at {self.url}: {cause_of(error)}"
             ) from error
 
     async def _send(self, path: str, credential: str | None) -> aiohttp.ClientResponse:

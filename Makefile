@@ -11,6 +11,8 @@ BUILDER ?= aiperf-operator
 PYTHON ?= python3
 # More arguments for pytest, the manager or the benchmarks, such as ARGS="-k cancel".
 ARGS ?=
+# What `make demo` measures: mock or llama.
+SERVER ?= mock
 
 BIN := .venv/bin
 PY := $(BIN)/python
@@ -44,8 +46,8 @@ $(VENV): pyproject.toml requirements/runtime.txt requirements/dev.txt | $(BIN)/u
 ##@ Try it
 
 .PHONY: demo
-demo: e2e-env ## Run a benchmark on a local cluster and print its results.
-	@$(PY) -m hack.demo
+demo: e2e-env $(if $(filter llama,$(SERVER)),e2e-llama) ## Run a benchmark on a local cluster. SERVER=llama measures llama.cpp.
+	@$(PY) -m hack.demo '$(SERVER)'
 
 .PHONY: demo-down
 demo-down: $(VENV) ## Stop the local cluster and all that runs in it. Its images stay.
@@ -114,12 +116,16 @@ e2e-env: $(VENV) ## Start the local cluster, with this checkout's operator and t
 	@operator=$$($(PY) -m hack.cluster images) && engine=$$($(PY) -m hack.cluster engine-image) && \
 		$(LOCAL) $(MAKE) deploy IMG="$$operator" ENGINE_IMG="$$engine"
 
+.PHONY: e2e-llama
+e2e-llama: e2e-env ## Also deploy llama.cpp with a small real model.
+	@$(PY) -m hack.cluster llama
+
 .PHONY: test-e2e
-test-e2e: e2e-env ## Run the end-to-end tests on the local cluster.
+test-e2e: e2e-llama ## Run the end-to-end tests on the local cluster.
 	$(LOCAL) $(PY) -m pytest -m "pre_merge and e2e" $(ARGS)
 
 .PHONY: test-later
-test-later: tools e2e-env ## Run the post_merge, nightly, weekly and release tests.
+test-later: tools e2e-llama ## Run the post_merge, nightly, weekly and release tests.
 	$(LOCAL) $(PY) -m pytest -m "not pre_merge" $(ARGS)
 
 .PHONY: bench

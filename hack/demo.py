@@ -1,5 +1,6 @@
-"""Runs the sample job and sweep on the local cluster that `make e2e-env` prepared, and prints the results."""
+"""Runs samples on the local cluster that `make e2e-env` prepared, and prints the results."""
 
+import argparse
 import json
 import sys
 import time
@@ -22,6 +23,7 @@ SWEEP_COLUMNS = {
 }
 STATISTICS = ("avg", "p50", "p90", "p99")
 TIMEOUT_SECONDS = 600
+JOBS = {"mock": "job.yaml", "llama": "job-llama.yaml"}
 
 
 def kubectl(*arguments: str) -> str:
@@ -98,19 +100,22 @@ def run(kind: str, sample: str, success: str) -> dict[str, Any]:
     return status
 
 
-def demo() -> None:
+def demo(server: str) -> None:
     console = Console(markup=False, width=100)
     try:
-        summary = run("apj", "job.yaml", "Completed")["summary"]
+        summary = run("apj", JOBS[server], "Completed")["summary"]
         console.print(results_table(summary))
         print(f"{summary['total_requests']:.0f} requests, {summary['error_rate']:.1%} failed.")
-        console.print(sweep_table(run("aps", "sweep.yaml", "Succeeded")["aggregate"]))
+        if server == "mock":  # a sweep of llama.cpp on one core would take minutes
+            console.print(sweep_table(run("aps", "sweep.yaml", "Succeeded")["aggregate"]))
     finally:
         print(f"\nTo look around:  export KUBECONFIG={cluster.kubeconfig()}\nTo stop it all:  make demo-down")
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m hack.demo", description=__doc__)
+    parser.add_argument("server", nargs="?", choices=JOBS, default="mock")
     try:
-        demo()
+        demo(parser.parse_args().server)
     except cluster.CommandError as error:
         sys.exit(f"error: {error}")

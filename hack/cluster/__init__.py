@@ -2,9 +2,11 @@
 
 from hack.cluster.images import DEMO_ENGINE_IMAGE, ENGINE_IMAGE
 from hack.cluster.lifecycle import (
+    LLAMA_URL,
     MOCK_NAMESPACE,
     MOCK_URL,
     clean,
+    deploy_llama,
     deploy_mock,
     down,
     load_images,
@@ -18,10 +20,12 @@ from hack.cluster.shell import CommandError, kubeconfig, kubectl
 __all__ = [
     "DEMO_ENGINE_IMAGE",
     "ENGINE_IMAGE",
+    "LLAMA_URL",
     "MOCK_NAMESPACE",
     "MOCK_URL",
     "CommandError",
     "clean",
+    "deploy_llama",
     "deploy_mock",
     "down",
     "kubeconfig",

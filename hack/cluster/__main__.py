@@ -11,9 +11,13 @@ ACTIONS: dict[str, tuple[Callable[[], object], str]] = {
     "up": (lambda: f"export KUBECONFIG={cluster.up()}", "start the cluster unless it runs"),
     "images": (cluster.load_images, "load the engine and the operator, and print the operator's image"),
     "mock": (cluster.deploy_mock, "deploy the mock inference server"),
+    "llama": (cluster.deploy_llama, "deploy llama.cpp with a small model, beside the mock"),
     "kubeconfig": (cluster.kubeconfig, "print the path of the cluster's kubeconfig"),
     "operator-image": (cluster.operator_image, "print the operator's image for this checkout"),
-    "engine-image": (lambda: cluster.DEMO_ENGINE_IMAGE, "print the engine's image with the gpt2 tokenizer"),
+    "engine-image": (
+        lambda: cluster.DEMO_ENGINE_IMAGE,
+        "print the engine's image with the servers' tokenizers",
+    ),
     "down": (cluster.down, "stop the cluster, and keep its images"),
     "clean": (cluster.clean, "stop the cluster, and remove its images"),
 }

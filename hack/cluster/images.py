@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hack.cluster.shell import HERE, REPOSITORY, home
-from hack.tools import ENGINE_VERSION, gpt2_tokenizer
+from hack.tools import ENGINE_VERSION, gpt2_tokenizer, smol_model, smol_tokenizer
 
 ENGINE_IMAGE = f"localhost/aiperf:{ENGINE_VERSION}"
 DEMO_ENGINE_IMAGE = f"{ENGINE_IMAGE}-demo"
@@ -85,12 +85,17 @@ def mock(base: Image | None) -> Image:
     return Image("localhost/aiperf-mock", DOCKERFILES / "mock.Dockerfile", inputs, dependencies)
 
 
+def llama(base: Image | None) -> Image:
+    inputs = _from_repository("hack/tools.py") | {"smol.gguf": smol_model()}
+    return Image("localhost/llama.cpp", DOCKERFILES / "llama.Dockerfile", inputs, base)
+
+
 def engine(base: Image | None) -> Image:
     return Image(ENGINE_IMAGE, REPOSITORY / "Dockerfile.engine", base=base)
 
 
 def demo_engine(base: Image | None) -> Image:
-    inputs = {"gpt2": gpt2_tokenizer()}
+    inputs = {"gpt2": gpt2_tokenizer(), "smol": smol_tokenizer()}
     return Image(DEMO_ENGINE_IMAGE, DOCKERFILES / "demo-engine.Dockerfile", inputs, engine(base))
 
 

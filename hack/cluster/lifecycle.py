@@ -14,6 +14,7 @@ from hack.tools import locked
 
 MOCK_NAMESPACE = "aiperf-demo"
 MOCK_URL = f"http://mock.{MOCK_NAMESPACE}:8000"
+LLAMA_URL = f"http://llama.{MOCK_NAMESPACE}:8080"
 # All that we write in the home folder. The user may choose that folder, so nothing else in it is removed.
 OWN_FILES = ("build", "containerd", "etcd", "etcd.lock", "images", "state", "provider", "lock")
 
@@ -44,6 +45,11 @@ def operator_image() -> str:
 
 def deploy_mock() -> None:
     _deploy_server("mock", images.mock)
+
+
+def deploy_llama() -> None:
+    """Into the namespace that `deploy_mock` makes."""
+    _deploy_server("llama", images.llama)
 
 
 def _deploy_server(name: str, describe: Describe) -> None:

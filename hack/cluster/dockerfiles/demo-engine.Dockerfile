@@ -1,4 +1,5 @@
-# Pods of the local cluster reach no model hub, so the tokenizer is in the image.
+# Pods of the local cluster reach no model hub, so the tokenizers are in the image.
 ARG BASE
 FROM ${BASE}
 COPY gpt2 /opt/tokenizers/gpt2
+COPY smol /opt/tokenizers/smol

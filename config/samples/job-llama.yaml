@@ -1,0 +1,20 @@
+# The job that `make demo SERVER=llama` runs: llama.cpp with a small real model, on one core.
+apiVersion: aiperf.nvidia.com/v1alpha1
+kind: AIPerfJob
+metadata:
+  name: demo-llama
+spec:
+  benchmark:
+    model: smol
+    endpoint:
+      urls: [http://llama.aiperf-demo:8080]
+      streaming: true
+      extra: {ignore_eos: true}  # or a real model may end its answer early
+    tokenizer:
+      name: /opt/tokenizers/smol
+    dataset:
+      prompts: {isl: 32, osl: 16}
+    profiling:
+      type: concurrency
+      concurrency: 2
+      requests: 20

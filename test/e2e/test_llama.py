@@ -1,0 +1,45 @@
+"""A real server. It shares its cores with the generator, so these test verdicts and counts, not timings."""
+
+import json
+import urllib.request
+
+import pytest
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from hack import cluster
+from hack.demo import SAMPLES
+from test.e2e.conftest import port_forward
+
+pytestmark = [pytest.mark.gpu_0, pytest.mark.e2e, pytest.mark.k8s, pytest.mark.timeout(300)]
+
+
+@pytest.fixture
+def server_count(logs):
+    """Reads one of llama.cpp's own counters."""
+    with port_forward(cluster.MOCK_NAMESPACE, "service/llama", 8080, logs / "llama-forward.log") as url:
+
+        def read(name):
+            with urllib.request.urlopen(url + "/metrics", timeout=30) as response:
+                families = text_string_to_metric_families(response.read().decode())
+            return next(each.value for family in families for each in family.samples if each.name == name)
+
+        yield read
+
+
+@pytest.mark.pre_merge
+async def test_the_demo_job_passes_and_its_counts_are_the_servers(jobs, server_count, open_store):
+    spec = yaml.safe_load((SAMPLES / "job-llama.yaml").read_text())["spec"]
+    before = server_count("llamacpp:tokens_predicted_total")
+    status = await jobs.run(spec, "Completed")
+
+    summary = status["summary"]
+    assert (summary["total_requests"], summary["error_rate"], status["partial"]) == (20, 0, False)
+    assert summary["output_sequence_length"]["avg"] == 16
+    assert server_count("llamacpp:tokens_predicted_total") - before == 20 * 16
+    assert 0 < summary["time_to_first_token"]["p50"] < summary["request_latency"]["p50"]
+    records = open_store().files()["profile_export.jsonl"].splitlines()
+    assert [json.loads(record)["metrics"]["usage_completion_tokens"]["value"] for record in records] == [
+        16
+    ] * 20
+    print(json.dumps(status))

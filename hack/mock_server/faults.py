@@ -27,6 +27,8 @@ class Kind(StrEnum):
     ODD_FINISH = auto()
     """`finish_reason` in place of `length`. With null there is none, but still [DONE]."""
     NO_DONE = auto()
+    DROPS_CONNECTION = auto()
+    """Offers to keep the connection but closes it just after the stream, unread, as llama.cpp does."""
 
     # Whole answers with no token timings.
     BUFFERED = auto()

@@ -12,6 +12,7 @@ from hack.mock_server.protocol import Answer, Query, StreamOptions, error_object
 
 EVENT_STREAM = {"Content-Type": "text/event-stream"}
 DONE = b"data: [DONE]\n\n"
+CLOSING_SECONDS = 0.05  # long enough that a client which reuses the connection at once always loses the race
 
 
 def json_response(body: object, status: int = 200) -> web.Response:
@@ -42,6 +43,9 @@ async def respond(
             await response.prepare(request)
             async for event in events:
                 await response.write(event)
+            if kind is Kind.DROPS_CONNECTION and (transport := request.transport):
+                transport.pause_reading()
+                asyncio.get_running_loop().call_later(CLOSING_SECONDS, transport.close)
         return response
 
 

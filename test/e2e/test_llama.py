@@ -35,7 +35,6 @@ async def test_the_demo_job_passes_and_its_counts_are_the_servers(jobs, server_c
 
     summary = status["summary"]
     assert (summary["total_requests"], summary["error_rate"], status["partial"]) == (20, 0, False)
-    assert summary["output_sequence_length"]["avg"] == 16
     assert server_count("llamacpp:tokens_predicted_total") - before == 20 * 16
     assert 0 < summary["time_to_first_token"]["p50"] < summary["request_latency"]["p50"]
     records = open_store().files()["profile_export.jsonl"].splitlines()

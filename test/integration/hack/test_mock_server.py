@@ -288,6 +288,17 @@ async def test_a_share_of_requests_never_ends(new_tenant, kind):
     await until_in_flight(tenant, 0)
 
 
+async def test_a_request_on_a_dropped_connection_is_never_read(new_tenant):
+    tenant = new_tenant(fault={"kind": "drops_connection"})
+    body = {"model": "mock", "prompt": "a", "stream": True}
+    async with aiohttp.ClientSession() as session:
+        async with session.post(tenant.url + TEXT, json=body) as response:
+            assert "[DONE]" in await response.text()
+        with pytest.raises(aiohttp.ClientConnectionError):
+            await session.post(tenant.url + TEXT, json=body)
+    assert tenant.stats()["requests"] == 1
+
+
 async def test_unknown_fields_are_refused_by_name(new_tenant):
     tenant = new_tenant(fault={"kind": "refuses_unknown_fields", "fields": ["seed"]})
     assert (await ask(tenant, temperature=0))[0] == 200

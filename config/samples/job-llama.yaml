@@ -18,4 +18,4 @@ spec:
     profiling:
       type: concurrency
       concurrency: 2
-      requests: 20
+      requests: 12

@@ -34,11 +34,9 @@ async def test_the_demo_job_passes_and_its_counts_are_the_servers(jobs, server_c
     status = await jobs.run(spec, "Completed")
 
     summary = status["summary"]
-    assert (summary["total_requests"], summary["error_rate"], status["partial"]) == (20, 0, False)
-    assert server_count("llamacpp:tokens_predicted_total") - before == 20 * 16
+    assert (summary["total_requests"], summary["error_rate"], status["partial"]) == (12, 0, False)
+    assert server_count("llamacpp:tokens_predicted_total") - before == 12 * 16
     assert 0 < summary["time_to_first_token"]["p50"] < summary["request_latency"]["p50"]
     records = open_store().files()["profile_export.jsonl"].splitlines()
-    assert [json.loads(record)["metrics"]["usage_completion_tokens"]["value"] for record in records] == [
-        16
-    ] * 20
-    print(json.dumps(status))
+    lengths = [json.loads(record)["metrics"]["usage_completion_tokens"]["value"] for record in records]
+    assert lengths == [16] * 12

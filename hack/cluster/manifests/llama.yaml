@@ -23,7 +23,7 @@ spec:
           ports: [{name: http, containerPort: 8080}]
           # It is only probed until it has loaded, so that it uses no CPU while idle.
           startupProbe: {httpGet: {path: /health, port: http}, periodSeconds: 1, failureThreshold: 120}
-          resources: {requests: {cpu: 10m, memory: 320Mi}}
+          resources: {requests: {cpu: 100m, memory: 320Mi}}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

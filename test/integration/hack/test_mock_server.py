@@ -3,11 +3,16 @@ import json
 import os
 import subprocess
 import time
+from dataclasses import asdict
 from functools import partial
+from statistics import mean
 
 import aiohttp
 import pytest
 
+from hack.mock_server.scheduler import Server
+from hack.mock_server.truth import Latency
+from hack.mock_server.virtual import Run, Users, Workload
 from hack.tools import gpt2_tokenizer, tool
 from test.utils.mock_server import MockTenant, running_mock
 
@@ -315,15 +320,13 @@ async def test_ollama(new_tenant):
     assert [(await ask(tenant, model=name))[0] for name in ("llama", "llama:latest", "x")] == [200, 200, 404]
 
 
-@pytest.mark.timeout(600)  # the first run downloads the engine
-def test_the_engine_measures_what_was_set(new_tenant, tmp_path):
-    tenant = new_tenant(ttft_ms=300, itl_ms=30)
+def run_engine(tenant, tmp_path, *, users, requests):
     benchmark = {
         "model": "mock",
         "endpoint": {"urls": [tenant.url], "streaming": True},
         "tokenizer": {"name": str(gpt2_tokenizer())},
         "dataset": {"type": "synthetic", "prompts": {"isl": 32, "osl": 20}},
-        "phases": {"type": "concurrency", "concurrency": 4, "requests": 12},
+        "phases": {"type": "concurrency", "concurrency": users, "requests": requests},
         "artifacts": {"dir": str(tmp_path)},
         "gpuTelemetry": {"enabled": False},
         "serverMetrics": {"enabled": False},
@@ -333,10 +336,24 @@ def test_the_engine_measures_what_was_set(new_tenant, tmp_path):
     config.write_text(json.dumps({"benchmark": benchmark}))
     env = os.environ | {"HOME": str(tmp_path)}
     subprocess.run([tool("aiperf"), "profile", "--config", config], check=True, cwd=tmp_path, env=env)
+    return json.loads((tmp_path / "profile_export_aiperf.json").read_text())
 
-    summary = json.loads((tmp_path / "profile_export_aiperf.json").read_text())
+
+@pytest.mark.timeout(600)  # the first run downloads the engine
+def test_the_engine_measures_what_was_set(new_tenant, tmp_path):
+    tenant = new_tenant(ttft_ms=300, itl_ms=30)
+    summary = run_engine(tenant, tmp_path, users=4, requests=12)
     assert tenant.stats()["requests"] == summary["request_count"]["avg"] == 12
     assert summary["output_sequence_length"]["min"] == summary["output_sequence_length"]["max"] == 20
     assert tenant.metrics()["vllm:prompt_tokens_total"] == 12 * summary["input_sequence_length"]["avg"]
     assert summary["time_to_first_token"]["p50"] == pytest.approx(300, rel=0.25)
     assert summary["inter_token_latency"]["p50"] == pytest.approx(30, rel=0.25)
+
+
+@pytest.mark.timeout(600)
+def test_the_engine_measures_what_virtual_time_foretells(new_tenant, tmp_path):
+    server = Server(step_ms=20, sequence_ms=3, prompt_token_ms=1, max_num_seqs=6)  # two of eight users wait
+    summary = run_engine(new_tenant(**asdict(server)), tmp_path, users=8, requests=40)
+    foretold = list(Run(server, Workload(32, 20), Users(8), requests=40))
+    for latency in Latency:
+        assert summary[latency]["avg"] == pytest.approx(mean(latency.of(foretold)), rel=0.15)

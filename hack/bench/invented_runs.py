@@ -107,5 +107,6 @@ def sweep_files(namespace: str, name: str, uid: str, spec: Json, server: Server)
 def store_sweep(store: Path, namespace: str, name: str, spec: Json, server: Server) -> RunRecord:
     uid = str(uuid.uuid4())
     files = sweep_files(namespace, name, uid, spec, server)
-    fields: Json = {"plural": "aiperfsweeps", "uid": uid, "run_id": uid, "verdict": None, "summary": {}}
+    fields: Json = {"plural": "aiperfsweeps", "uid": uid, "run_id": uid, "summary": {}}
+    fields["verdict"] = Verdict(phase="Succeeded", reason="Succeeded")
     return store_job(store, namespace, name, {n: [data] for n, data in files.items()}, spec=spec, **fields)

@@ -8,11 +8,17 @@ from aiperf_operator.cli.errors import CommandError, ExitCode
 from aiperf_operator.cli.output.display import Sheet, Table, emit, say
 from aiperf_operator.cli.report import save
 from aiperf_operator.cli.sources import Sources
-from aiperf_operator.compare.comparison import Comparison, compare_sides, engine_versions
-from aiperf_operator.compare.sides import NotComparable, Side
+from aiperf_operator.compare.comparison import Comparison, compare_sides
+from aiperf_operator.compare.sides import (
+    FindTrial,
+    NotComparable,
+    Side,
+    pairs_with_specs,
+    sides_of,
+    split_variation,
+)
 from aiperf_operator.report import words
 from aiperf_operator.report.comparison import VERDICTS, change_text, comparison_view, interval_text
-from aiperf_operator.service import subjects
 
 _CSV_FIELDS = {
     **{name: name for name in ("metric", "stat", "unit", "a", "b", "difference", "percent")},
@@ -30,7 +36,7 @@ async def show_comparison(target: Target, a: str, b: str | None, level: float, o
         async with Sources(target) as sources:
             ours, find_ours = await _sides(sources, a)
             theirs, find_theirs = (None, find_ours) if b is None else await _sides(sources, b)
-            pairs, left_over = await subjects.pairs_with_specs(ours, theirs, find_ours, find_theirs)
+            pairs, left_over = await pairs_with_specs(ours, theirs, find_ours, find_theirs)
     except NotComparable as error:
         raise CommandError(str(error), ExitCode.INVALID) from error
     comparisons = [compare_sides(*pair, level) for pair in pairs]
@@ -49,20 +55,20 @@ async def show_comparison(target: Target, a: str, b: str | None, level: float, o
         say(f"Not compared, for want of a measured counterpart: {', '.join(not_compared)}")
 
 
-async def _sides(sources: Sources, given: str) -> tuple[list[Side], subjects.FindTrial]:
+async def _sides(sources: Sources, given: str) -> tuple[list[Side], FindTrial]:
     # A folder's name may hold a comma or a colon.
-    whole = os.path.isdir(given) or os.path.isdir(subjects.split_variation(given)[0])
+    whole = os.path.isdir(given) or os.path.isdir(split_variation(given)[0])
     parts = [given] if whole else given.split(",")
-    references = [(part, None) if os.path.isdir(part) else subjects.split_variation(part) for part in parts]
+    references = [(part, None) if os.path.isdir(part) else split_variation(part) for part in parts]
     found = [(await sources.find(reference), index) for reference, index in references]
-    return subjects.sides_of(given, [(each.subject, index) for each, index in found]), found[0][0].find_trial
+    return sides_of(given, [(each.subject, index) for each, index in found]), found[0][0].find_trial
 
 
 def _sheet(comparison: Comparison) -> Sheet:
     sides = Table(
         ["Side", "Name", "Trials", "AIPerf", "Variation"],
         [
-            [letter, side.name, len(side.trials), ", ".join(engine_versions(side)), side.label]
+            [letter, side.name, len(side.trials), ", ".join(side.engine_versions), side.label]
             for letter, side in (("A", comparison.a), ("B", comparison.b))
         ],
     )

@@ -12,14 +12,14 @@ import orjson
 
 from aiperf_operator.cli.connection.cluster import Cluster, checked_name
 from aiperf_operator.cli.connection.results import NotStored, Results
-from aiperf_operator.cli.errors import CommandError
-from aiperf_operator.cli.listing import stored_status
+from aiperf_operator.cli.errors import CommandError, ExitCode
+from aiperf_operator.cli.listing import stored_run
 from aiperf_operator.cli.output.display import emit, say
-from aiperf_operator.cli.output.sheets import job_sheet, sweep_sheet
+from aiperf_operator.cli.output.sheets import job_sheet, stored_sweep_sheet
 from aiperf_operator.kinds import AIPERF_JOB
+from aiperf_operator.model.aggregate import Sweep
 from aiperf_operator.service.baselines import PASSED
 from aiperf_operator.store.record import AGGREGATE, RunRecord
-from controller_runtime import Object
 
 RECORD_FILE = "aiperf-run.json"
 PARALLEL_FILES = 6
@@ -40,12 +40,12 @@ async def fetch_run(
         children: dict[Path, RunRecord] = {}
         sweep_files: dict[str, bytes] = {}
         if record.plural == AIPERF_JOB.plural:
-            data, sheet = record.model_dump(), job_sheet(record.name, stored_status(record))
+            data, sheet = record.model_dump(), job_sheet(stored_run(record))
         else:
             record, sweep_files = await results.sweep_files(record)
-            data = orjson.loads(sweep_files[AGGREGATE])
-            sheet = sweep_sheet(record.name, data | {"aggregate": data})
-            children = await _children(results, data) if files else {}
+            sweep = read_sweep(record, sweep_files.get(AGGREGATE, b""))
+            data, sheet = orjson.loads(sweep_files[AGGREGATE]), stored_sweep_sheet(sweep, record.run().reason)
+            children = await _children(results, sweep) if files else {}
         if files:
             root = folder or Path(f"{record.name}-{record.run_id[:8]}")
             await _save(results, {Path(): record, **children}, sweep_files, root, patterns)
@@ -61,12 +61,22 @@ async def print_baseline(cluster: Cluster, reference: str) -> None:
     print(json.dumps(measurement, indent=2))
 
 
-async def _children(results: Results, aggregate: Object) -> dict[Path, RunRecord]:
+def read_sweep(record: RunRecord | None, aggregate: bytes, folder: Path = Path()) -> Sweep:
+    try:
+        text = aggregate.decode("utf-8-sig")
+        return record.sweep(text) if record else Sweep.parse(text)
+    except ValueError as error:
+        raise CommandError(f"cannot read {folder / AGGREGATE}: {error}", ExitCode.INVALID) from error
+
+
+async def _children(results: Results, sweep: Sweep) -> dict[Path, RunRecord]:
     children = {}
-    for run in aggregate["runs"]:
-        if name := run.get("childName"):
+    for trial in sweep.runs:
+        if name := trial.run.name:
             try:
-                children[Path(checked_name(name))] = await results.record("aiperfjobs", name, run["childUid"])
+                children[Path(checked_name(name))] = await results.record(
+                    "aiperfjobs", name, trial.run.run_id
+                )
             except NotStored:
                 say(f"warning: nothing is stored of {name}; it never started, or has expired")
     return children

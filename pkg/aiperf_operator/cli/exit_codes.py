@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from aiperf_operator.api.job_status import TERMINAL_PHASES
 from aiperf_operator.cli.errors import ExitCode
 from aiperf_operator.controllers.sweep.status import TERMINAL_PHASES as SWEEP_TERMINAL_PHASES
+from aiperf_operator.model.aggregate import Aggregate
 from controller_runtime import Object
 from controller_runtime.meta import status_of
 
@@ -17,6 +18,7 @@ _BY_REASON = {
     "ConfigRejected": ExitCode.INVALID,
     "BaselineMissing": ExitCode.INVALID,
 }
+_BY_OUTCOME = {"NothingPassed": ExitCode.MISSED, "Inconclusive": ExitCode.INCONCLUSIVE}
 # A miss stands whatever befell the other runs, so it comes first.
 _PRECEDENCE = (ExitCode.MISSED, ExitCode.INVALID, ExitCode.FAILED, ExitCode.CANCELLED, ExitCode.INCONCLUSIVE)
 
@@ -32,20 +34,16 @@ def job_code(status: Object) -> ExitCode:
 
 def sweep_code(status: Object, children: Iterable[Object] = ()) -> ExitCode:
     """`children` are the statuses of its jobs that have ended, as its own lists only the latest."""
-    if status["phase"] == "Cancelled" or status.get("reason") in _BY_REASON or "aggregate" not in status:
+    aggregate, succeeded = Aggregate.from_status(status), status["phase"] == "Succeeded"
+    if status["phase"] == "Cancelled" or status.get("reason") in _BY_REASON or aggregate is None:
         return job_code(status)
-    aggregate = status["aggregate"]
-    codes = (
-        set() if status["phase"] == "Succeeded" else {*map(job_code, (*status.get("runs", ()), *children))}
-    )
-    if "searches" in aggregate:
+    codes = set() if succeeded else {job_code(each) for each in (*status.get("runs", ()), *children)}
+    if aggregate.searches is not None:
         codes.discard(ExitCode.MISSED)  # to find where the SLA is missed is what a search is for
-        outcomes = {search["outcome"] for search in aggregate["searches"]}
-        codes |= {ExitCode.MISSED} if "NothingPassed" in outcomes else set()
-        codes |= {ExitCode.INCONCLUSIVE} if "Inconclusive" in outcomes else set()
-    elif "best" not in aggregate:
-        feasible = {each.get("feasible") for each in aggregate["confidence"]["variations"]}
-        if True not in feasible and status["phase"] == "Succeeded":
+        codes |= {_BY_OUTCOME[each.outcome] for each in aggregate.searches if each.outcome in _BY_OUTCOME}
+    elif succeeded and aggregate.best is None:
+        feasible = {each.feasible for each in aggregate.variations}
+        if True not in feasible:
             codes.add(ExitCode.MISSED if False in feasible else ExitCode.INCONCLUSIVE)
-    otherwise = ExitCode.PASSED if status["phase"] == "Succeeded" else ExitCode.FAILED
+    otherwise = ExitCode.PASSED if succeeded else ExitCode.FAILED
     return next((code for code in _PRECEDENCE if code in codes), otherwise)

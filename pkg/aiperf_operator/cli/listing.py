@@ -1,13 +1,16 @@
 """Lists jobs and sweeps: those in the cluster, or the runs that the results service holds."""
 
 import time
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
-from aiperf_operator.api.metrics import figure
 from aiperf_operator.cli.connection.cluster import KINDS, Cluster, of_each_kind, parse_reference
 from aiperf_operator.cli.connection.results import Results
 from aiperf_operator.cli.output.display import Sheet, Table, emit, say
 from aiperf_operator.kinds import AIPERF_JOB
+from aiperf_operator.model.aggregate import Aggregate
+from aiperf_operator.model.run import Run
 from aiperf_operator.store.record import RunEntry
 from controller_runtime import Kind, Object, Selection
 from controller_runtime.informer import strip_managed_fields
@@ -32,14 +35,8 @@ async def list_live(
     found = [(kind, obj) for kind, objects in listed.items() for obj in objects]
     found.sort(key=lambda each: each[1]["metadata"]["creationTimestamp"])
     skip = 0 if everywhere else 1
-    columns = [
-        "Namespace",
-        "Name",
-        "Done",
-        "Total",
-        *_RESULT_COLUMNS,
-        "Created" if output == "csv" else "Age",
-    ]
+    when = "Created" if output == "csv" else "Age"
+    columns = ["Namespace", "Name", "Done", "Total", *_RESULT_COLUMNS, when]
     table = Table(columns[skip:], [_live_row(kind, obj, output)[skip:] for kind, obj in found])
     if not found:
         say("No jobs or sweeps" + ("" if everywhere else f" in the namespace {cluster.namespace}"))
@@ -57,52 +54,35 @@ async def list_stored(cluster: Cluster, reference: str | None, output: str) -> N
     emit(output, {"runs": [run.model_dump() for run in runs]}, Sheet(tables=[table]))
 
 
-def stored_status(run: RunEntry) -> Object:
-    """What the job's status said, as far as the store knows it."""
-    status: Object = {"phase": "Running", "summary": run.summary, "partial": run.partial}
-    if run.verdict:
-        status |= run.verdict.model_dump()
-        status["error"] = status["message"] if status["phase"] == "Failed" else ""
-    elif run.committed_at:
-        status["phase"] = "Stored"  # a sweep, or a job whose verdict is on its way
-    return status
+def stored_run(entry: RunEntry) -> Run:
+    """`Stored` is a sweep that is under way, or a job whose verdict is."""
+    return replace(entry.run(), phase="Stored") if entry.committed_at and not entry.verdict else entry.run()
 
 
 def _live_row(kind: Kind, resource: Object, output: str) -> list[Any]:
     status, (namespace, name) = status_of(resource), key_of(resource)
-    counts = (
-        ("requestsCompleted", "requestsTotal") if kind == AIPERF_JOB else ("completedRuns", "maxTotalRuns")
-    )
+    run, aggregate = Run.from_status(status), Aggregate.from_status(status)
+    run = replace(run, reason=run.reason or status.get("startupIssue", {}).get("reason", ""))
+    if kind == AIPERF_JOB:
+        about = [f"job/{name}", status.get("requestsCompleted"), status.get("requestsTotal")]
+    else:
+        about = [f"sweep/{name}", status.get("completedRuns"), status.get("maxTotalRuns")]
+    of_trials = [reason for each in aggregate.variations for reason in each.validity] if aggregate else []
     created = resource["metadata"]["creationTimestamp"]
     when = created if output == "csv" else _age(time.time() - parse_time(created))
-    return [namespace, _reference(kind.plural, name), *map(status.get, counts), *_result_cells(status), when]
+    return [namespace, *about, *_result_cells(run, of_trials), when]
 
 
-def _stored_row(run: RunEntry) -> list[Any]:
-    return [
-        f"{_reference(run.plural, run.name)}@{run.run_id[:8]}",
-        *_result_cells(stored_status(run)),
-        format_time(run.created_at),
-        run.expires_at and format_time(run.expires_at),
-    ]
+def _stored_row(entry: RunEntry) -> list[Any]:
+    times = format_time(entry.created_at), entry.expires_at and format_time(entry.expires_at)
+    return [f"{entry.kind}/{entry.name}@{entry.run_id[:8]}", *_result_cells(stored_run(entry)), *times]
 
 
-def _result_cells(status: Object) -> list[Any]:
-    summary, phase = status.get("summary") or status.get("liveSummary", {}), status.get("phase", "Pending")
-    reason = status.get("reason") or status.get("startupIssue", {}).get("reason")
-    findings = [each.get("reason", "") for each in status.get("validity", ())]
-    for variation in status.get("aggregate", {}).get("confidence", {}).get("variations", ()):
-        findings += variation.get("validity", ())
-    return [
-        phase,
-        None if reason == phase else reason,
-        *(figure(summary, *each) for each in _FIGURES.values()),
-        ",".join(["Partial"] * bool(status.get("partial")) + list(dict.fromkeys(findings))),
-    ]
-
-
-def _reference(plural: str, name: str) -> str:
-    return f"{'job' if plural == AIPERF_JOB.plural else 'sweep'}/{name}"
+def _result_cells(run: Run, more_findings: Iterable[str] = ()) -> list[Any]:
+    marks = ["Partial"] if run.partial else []
+    marks += dict.fromkeys([*(each.reason for each in run.findings), *more_findings])
+    figures = (run.value(*each) for each in _FIGURES.values())
+    return [run.phase, None if run.reason == run.phase else run.reason, *figures, ",".join(marks)]
 
 
 def _age(seconds: float) -> str:

@@ -104,7 +104,7 @@ async def _print_stored(cluster: Cluster, reference: str, tail: int | None) -> N
         record = await results.find(reference)
         if record.plural != AIPERF_JOB.plural:
             raise CommandError("a sweep has no log of its own; name one of its jobs", ExitCode.INVALID)
-        file = next((file for file in record.files if file.name == CONSOLE_FILE), None)
+        file = record.file(CONSOLE_FILE)
         if file is None:
             raise CommandError(f"no log of {record.name} reached the results service")
         last: deque[bytes] = deque(maxlen=tail)

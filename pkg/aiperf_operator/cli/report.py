@@ -7,7 +7,7 @@ from pathlib import Path
 from aiperf_operator.cli.connection.target import Target
 from aiperf_operator.cli.output.display import say
 from aiperf_operator.cli.sources import Sources
-from aiperf_operator.compare.runs import Run
+from aiperf_operator.model.run import Run
 from aiperf_operator.report.job import job_view
 from aiperf_operator.report.page import View, as_report
 from aiperf_operator.report.sweep import sweep_view
@@ -19,7 +19,8 @@ async def write_report(target: Target, reference: str, path: Path | None) -> Non
         subject = found.subject
         view = job_view(subject, await found.requests()) if isinstance(subject, Run) else sweep_view(subject)
     # A name from a file in a folder must not choose the place.
-    stem = re.sub(r"[^\w-]+", "-", f"{subject.name}-{subject.run_id[:8]}").strip("-")
+    run_id = subject.run_id if isinstance(subject, Run) else subject.uid
+    stem = re.sub(r"[^\w-]+", "-", f"{subject.name}-{run_id[:8]}").strip("-")
     save(view, path or Path(f"{stem}.html"))
 
 

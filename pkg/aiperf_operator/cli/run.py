@@ -13,7 +13,7 @@ from aiperf_operator.cli.exit_codes import has_ended, job_code, sweep_code
 from aiperf_operator.cli.follow import versions
 from aiperf_operator.cli.output.display import Sheet, Table, emit, say
 from aiperf_operator.cli.output.progress import Progress
-from aiperf_operator.cli.output.sheets import job_sheet, sweep_sheet
+from aiperf_operator.cli.output.sheets import resource_sheet
 from aiperf_operator.kinds import AIPERF_JOB
 from controller_runtime import Kind, Object, Selection
 from controller_runtime.errors import KubernetesError
@@ -45,9 +45,7 @@ async def run(
             raise CommandError(f"{name} is cancelled, and still stopping", ExitCode.CANCELLED)
     ended = following.result()
     status = status_of(ended)
-    emit(
-        output, strip_managed_fields(ended), (job_sheet if kind == AIPERF_JOB else sweep_sheet)(name, status)
-    )
+    emit(output, strip_managed_fields(ended), resource_sheet(kind, name, status))
     return (
         job_code(status) if kind == AIPERF_JOB else sweep_code(status, await _unlisted_runs(cluster, ended))
     )

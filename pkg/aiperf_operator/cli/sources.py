@@ -13,12 +13,12 @@ from aiperf_operator.api.credentials import redact_spec
 from aiperf_operator.cli.connection.cluster import checked_name, connect
 from aiperf_operator.cli.connection.results import NotStored, Results
 from aiperf_operator.cli.connection.target import Target
-from aiperf_operator.cli.download import RECORD_FILE
+from aiperf_operator.cli.download import RECORD_FILE, read_sweep
 from aiperf_operator.cli.errors import CommandError, ExitCode
-from aiperf_operator.compare.runs import Run, Sweep
-from aiperf_operator.report.requests import Requests
-from aiperf_operator.service import subjects
-from aiperf_operator.store.record import RunRecord, check_file_name
+from aiperf_operator.model.aggregate import Sweep
+from aiperf_operator.model.run import Run
+from aiperf_operator.report.requests import Requests, bin_requests
+from aiperf_operator.store.record import AGGREGATE, RunRecord, check_file_name
 from aiperf_runner.engine.output import Summary, file_names
 
 ENGINE_SUMMARY, ENGINE_RECORDS = file_names({"benchmark": {}})
@@ -32,12 +32,12 @@ class Stored:
     results: Results
 
     async def requests(self) -> Requests | None:
-        file = subjects.stored_file(self.record, subjects.records_name(self.record))
-        return await subjects.bin_requests(self.results.stream(self.record, file)) if file else None
+        file = self.record.file(self.record.records_name)
+        return await bin_requests(self.results.stream(self.record, file)) if file else None
 
-    async def find_trial(self, trial: Run) -> RunRecord | None:
+    async def find_trial(self, trial: Run) -> Run | None:
         try:
-            return await self.results.record("aiperfjobs", trial.name, trial.run_id)
+            return (await self.results.record("aiperfjobs", trial.name, trial.run_id)).run()
         except NotStored:
             return None
 
@@ -55,11 +55,11 @@ class InFolder:
                     yield chunk
 
         path = self.folder / self.records_name
-        return await subjects.bin_requests(chunks()) if path.is_file() else None
+        return await bin_requests(chunks()) if path.is_file() else None
 
-    async def find_trial(self, trial: Run) -> RunRecord | None:
+    async def find_trial(self, trial: Run) -> Run | None:
         record = _read_record(self.folder / checked_name(trial.name))
-        return record if record and record.uid == trial.run_id else None
+        return record.run() if record and record.uid == trial.run_id else None
 
 
 class Sources(AsyncExitStack):
@@ -78,17 +78,14 @@ class Sources(AsyncExitStack):
             self._results = await self.enter_async_context(Results(cluster))
         record = await self._results.find(reference)
         if record.plural == "aiperfjobs":
-            return Stored(subjects.run_of(record), record, self._results)
+            return Stored(record.run(), record, self._results)
         record, files = await self._results.sweep_files(record)
-        if subjects.AGGREGATE not in files:
-            raise CommandError(f"the sweep {record.name} has no {subjects.AGGREGATE}")
-        sweep = _read_sweep(record, files[subjects.AGGREGATE], f"{subjects.AGGREGATE} of {record.name}")
-        return Stored(sweep, record, self._results)
+        return Stored(read_sweep(record, files.get(AGGREGATE, b"")), record, self._results)
 
 
 def is_folder(reference: str) -> bool:
     """What is written like a path, or is a folder with results in it. `job/NAME` is a way past the latter."""
-    marks = (RECORD_FILE, subjects.AGGREGATE, ENGINE_SUMMARY)
+    marks = (RECORD_FILE, AGGREGATE, ENGINE_SUMMARY)
     return (
         reference.startswith(".")
         or os.path.isabs(reference)
@@ -99,14 +96,14 @@ def is_folder(reference: str) -> bool:
 def _read_folder(folder: Path) -> InFolder:
     if not folder.is_dir():
         raise CommandError(f"{folder} is not a folder", ExitCode.INVALID)
-    record, aggregate = _read_record(folder), folder / subjects.AGGREGATE
+    record, aggregate = _read_record(folder), folder / AGGREGATE
     if record and record.plural == "aiperfjobs":
         try:
-            return InFolder(subjects.run_of(record), folder, check_file_name(subjects.records_name(record)))
-        except ValueError as error:
+            return InFolder(record.run(), folder, check_file_name(record.records_name))
+        except (ValueError, TypeError) as error:
             raise CommandError(f"{folder / RECORD_FILE}: {error}", ExitCode.INVALID) from error
     if record or aggregate.exists():
-        return InFolder(_read_sweep(record, aggregate.read_bytes(), str(aggregate)), folder)
+        return InFolder(read_sweep(record, aggregate.read_bytes(), folder), folder)
     if (folder / ENGINE_SUMMARY).exists():
         return InFolder(_read_engine_run(folder), folder)
     raise CommandError(
@@ -118,7 +115,7 @@ def _read_folder(folder: Path) -> InFolder:
 def _read_record(folder: Path) -> RunRecord | None:
     path = folder / RECORD_FILE
     try:
-        return RunRecord.model_validate_json(_text(path.read_bytes()))
+        return RunRecord.model_validate_json(path.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
         return None
     except ValidationError as error:
@@ -129,18 +126,11 @@ def _read_record(folder: Path) -> RunRecord | None:
         raise CommandError(f"{path} is not UTF-8", ExitCode.INVALID) from error
 
 
-def _read_sweep(record: RunRecord | None, data: bytes, name: str) -> Sweep:
-    try:
-        return subjects.sweep_of(record, _text(data))
-    except ValueError as error:
-        raise CommandError(f"cannot read {name}: {error}", ExitCode.INVALID) from error
-
-
 def _read_engine_run(folder: Path) -> Run:
     """What `aiperf profile` left, with no operator to judge it."""
     path = folder / ENGINE_SUMMARY
     try:
-        data = orjson.loads(_text(path.read_bytes()))
+        data = orjson.loads(path.read_text(encoding="utf-8-sig"))
         config, summary = dict(data["input_config"]), Summary(path)
         seed = dict(data.get("run_info") or {}).get("random_seed")
         figures = summary.figures()
@@ -151,12 +141,8 @@ def _read_engine_run(folder: Path) -> Run:
         "Completed" if summary.whole else "Cancelled",
         run_id=str(data.get("benchmark_id", "")),
         partial=not summary.whole,
-        summary=figures.to_json(),
+        summary=figures,
         spec=redact_spec({"benchmark": config} | ({} if seed is None else {"randomSeed": seed})),
         engine_version=summary.engine_version,
         by_operator=False,
     )
-
-
-def _text(data: bytes) -> str:
-    return data.decode("utf-8-sig")

@@ -1,7 +1,7 @@
 """All that differs between two sides: their figures, and whatever else could explain a change in them."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Literal
 
 from aiperf_operator.analysis.means import Welch, welch
@@ -11,9 +11,10 @@ from aiperf_operator.api.benchmark import Benchmark
 from aiperf_operator.api.errors import SpecError
 from aiperf_operator.api.metrics import better
 from aiperf_operator.api.normalize import normalize_benchmark
-from aiperf_operator.compare.runs import Json
 from aiperf_operator.compare.sides import Side
+from aiperf_operator.model.findings import Finding
 from aiperf_operator.workload.prompts import Prompts, plan_prompts
+from aiperf_runner.measure.figures import Json
 
 Verdict = Literal["better", "worse", "noise", "same", "one trial"]
 
@@ -69,14 +70,6 @@ class Change:
             "percentHigh": self.percent(test.high),
             "pValue": test.p_value,
         }
-
-
-@dataclass(frozen=True, slots=True)
-class Caveat:
-    """Something besides the server that could explain a change, or hide one."""
-
-    reason: str
-    message: str
 
 
 @dataclass(frozen=True)
@@ -139,7 +132,8 @@ class Comparison:
         return "A and B sent the same texts" + (", each after a unique tag." if plan.marked else ".")
 
     @property
-    def caveats(self) -> list[Caveat]:
+    def caveats(self) -> list[Finding]:
+        """What else, besides the server, could explain a change or hide one."""
         return [*self._differences(), *_doubts("A", self.a), *_doubts("B", self.b)]
 
     def as_json(self) -> Json:
@@ -149,7 +143,7 @@ class Comparison:
             "confidenceLevel": self.level,
             "conclusion": self.conclusion,
             "prompts": self.prompts,
-            "caveats": [asdict(caveat) for caveat in self.caveats],
+            "caveats": [caveat.to_json() for caveat in self.caveats],
             "metrics": [change.as_json() | {"verdict": change.verdict} for change in self.changes],
             "lengths": [change.as_json() for change in self.lengths],
             "config": [
@@ -158,30 +152,30 @@ class Comparison:
             ],
         }
 
-    def _differences(self) -> Iterator[Caveat]:
+    def _differences(self) -> Iterator[Finding]:
         if workload := [each.path for each in self.config if each.changes_workload]:
-            yield Caveat("WorkloadDiffers", f"A and B did different work: {_some(workload)}")
+            yield Finding("WorkloadDiffers", f"A and B did different work: {_some(workload)}")
         if prompts := [each.path for each in self.config if each.changes_prompts]:
-            yield Caveat("PromptsDiffer", f"A and B did not send the same prompts: {_some(prompts)}")
+            yield Finding("PromptsDiffer", f"A and B did not send the same prompts: {_some(prompts)}")
         for length in self.lengths:
             test = length.test
             if length.stat == "avg" and abs(test.difference) > LENGTH_TOLERANCE * test.mean_a:
-                yield Caveat(
+                yield Finding(
                     "LengthsDiffer",
                     f"the {LENGTHS[length.metric]} averaged {test.mean_a:.1f} tokens in A "
                     f"and {test.mean_b:.1f} in B",
                 )
-        ours, theirs = engine_versions(self.a), engine_versions(self.b)
+        ours, theirs = self.a.engine_versions, self.b.engine_versions
         if ours and theirs and len({*ours, *theirs}) > 1:
-            yield Caveat("EngineDiffers", f"A ran AIPerf {', '.join(ours)} and B ran {', '.join(theirs)}")
+            yield Finding("EngineDiffers", f"A ran AIPerf {', '.join(ours)} and B ran {', '.join(theirs)}")
         if not (self.a.spec and self.b.spec):
-            yield Caveat(
+            yield Finding(
                 "RecordMissing",
                 "a run's own record is not at hand, so the engine's version is not compared, "
                 "and a variation's config is taken from its sweep",
             )
-        if lone := [m for m in sorted(_metrics(self.a).keys() ^ _metrics(self.b).keys()) if better(m)]:
-            yield Caveat("NotMeasured", f"only one side measured {_some(lone)}")
+        if lone := [m for m in sorted(self.a.units.keys() ^ self.b.units.keys()) if better(m)]:
+            yield Finding("NotMeasured", f"only one side measured {_some(lone)}")
 
 
 def compare_sides(a: Side, b: Side, level: float = DEFAULT_LEVEL) -> Comparison:
@@ -189,7 +183,7 @@ def compare_sides(a: Side, b: Side, level: float = DEFAULT_LEVEL) -> Comparison:
     # An outline lacks what a sweep adds to each run, so it is set against another outline if there is one.
     exact = a.spec and b.spec
     specs = (a.spec, b.spec) if exact else (a.outline or a.spec, b.outline or b.spec)
-    units = _metrics(a)
+    units = a.units
 
     def changes(metrics: list[str], stats: Callable[[str], tuple[str, ...]]) -> list[Change]:
         return [
@@ -206,8 +200,11 @@ def compare_sides(a: Side, b: Side, level: float = DEFAULT_LEVEL) -> Comparison:
     )
 
 
-def engine_versions(side: Side) -> list[str]:
-    return sorted({run.engine_version for run in side.runs if run.engine_version})
+def messages_by_reason(findings: Iterable[Finding]) -> dict[str, list[str]]:
+    messages: dict[str, list[str]] = {}
+    for finding in findings:
+        messages.setdefault(finding.reason, []).append(finding.message)
+    return messages
 
 
 def _telling_stats(metric: str) -> tuple[str, ...]:
@@ -217,30 +214,17 @@ def _telling_stats(metric: str) -> tuple[str, ...]:
     return ("avg", "p50") if better(metric) == "higher" else ("avg", "p50", "p90", "p99")
 
 
-def _metrics(side: Side) -> dict[str, str]:
-    """With their units."""
-    units = {
-        metric: str(found.get("unit", ""))
-        for run in side.trials
-        for metric, found in run.summary.items()
-        if isinstance(found, dict)
-    }
-    return units | {"request_error_rate": "%"}
-
-
-def _doubts(letter: str, side: Side) -> Iterator[Caveat]:
+def _doubts(letter: str, side: Side) -> Iterator[Finding]:
     trials = side.trials
     if not trials[0].whole:
-        yield Caveat("Partial", f"{letter} is partial: its figures cover only a part of the asked load")
+        yield Finding("Partial", f"{letter} is partial: its figures cover only a part of the asked load")
     if left_out := len(side.runs) - len(trials):
-        yield Caveat("TrialsLeftOut", f"{left_out} of {letter}'s runs did not finish, and are left out")
-    failures = [{"reason": r.reason, "message": r.message} for r in trials if r.whole and r.phase == "Failed"]
-    messages: dict[str, list[str]] = {}
-    for finding in (*failures, *(each for run in trials for each in run.validity)):
-        messages.setdefault(finding["reason"], []).append(finding["message"])
-    for reason, found in messages.items():
+        yield Finding("TrialsLeftOut", f"{left_out} of {letter}'s runs did not finish, and are left out")
+    failures = [Finding(run.reason, run.message) for run in trials if run.whole and run.phase == "Failed"]
+    findings = [each for run in trials for each in run.findings]
+    for reason, found in messages_by_reason(failures + findings).items():
         share = f", in {len(found)} of {len(trials)} trials" if len(trials) > 1 else ""
-        yield Caveat(reason, f"{letter}{share}: {found[0]}")
+        yield Finding(reason, f"{letter}{share}: {found[0]}")
 
 
 def _describe(side: Side) -> Json:
@@ -249,7 +233,7 @@ def _describe(side: Side) -> Json:
         "label": side.label,
         "trials": len(side.trials),
         "runs": [run.name for run in side.trials],
-        "engineVersions": engine_versions(side),
+        "engineVersions": side.engine_versions,
     }
 
 

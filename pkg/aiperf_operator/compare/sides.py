@@ -1,15 +1,25 @@
 """The two sides of a comparison: which trials belong to each, and what is set against what."""
 
+import asyncio
+import re
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from aiperf_operator.analysis.specs import workload_differences
 from aiperf_operator.api.errors import SpecError
-from aiperf_operator.api.metrics import figure
 from aiperf_operator.api.normalize import normalize_benchmark
-from aiperf_operator.compare.runs import Json, Run, Sweep, label_of
+from aiperf_operator.model.aggregate import Sweep, VariationResult
+from aiperf_operator.model.run import Run
 from aiperf_operator.sweep.child import job_spec
 from aiperf_operator.sweep.expand import apply_values
+from aiperf_runner.measure.figures import Json
+
+ONE_SIDE = "a side is one sweep, one variation, or any number of runs of jobs"
+PARALLEL_READS = 16
+
+# Finds a sweep's trial as its own record has it. None if it has expired, or is not for this user to see.
+FindTrial = Callable[[Run], Awaitable[Run | None]]
 
 
 class NotComparable(Exception):
@@ -33,9 +43,37 @@ class Side:
         """Empty if no run's own record is at hand."""
         return next((run.spec for run in self.runs if run.spec), {})
 
+    @property
+    def engine_versions(self) -> list[str]:
+        return sorted({run.engine_version for run in self.runs if run.engine_version})
+
+    @property
+    def units(self) -> dict[str, str]:
+        """Of every metric that a trial measured."""
+        units = {tag: metric.unit for run in self.trials for tag, metric in run.summary.metrics.items()}
+        return units | {"request_error_rate": "%"}
+
     def values(self, metric: str, stat: str) -> list[float]:
-        figures = (figure(run.summary, metric, stat) for run in self.trials)
-        return [value for value in figures if value is not None]
+        return [value for run in self.trials if (value := run.value(metric, stat)) is not None]
+
+
+def split_variation(reference: str) -> tuple[str, int | None]:
+    """`NAME:3` is a sweep's variation 3."""
+    found = re.fullmatch(r"(.+):([0-9]{1,9})", reference)
+    return (found[1], int(found[2])) if found else (reference, None)
+
+
+def sides_of(name: str, subjects: Sequence[tuple[Run | Sweep, int | None]]) -> list[Side]:
+    """One side of a comparison, as the user named it: some runs, a sweep, or one variation."""
+    match subjects:
+        case [(Sweep() as sweep, index)]:
+            return sides_of_sweep(sweep, index)
+    runs = [subject for subject, _ in subjects if isinstance(subject, Run)]
+    if len(runs) < len(subjects):
+        raise NotComparable(ONE_SIDE)
+    if any(index is not None for _, index in subjects):
+        raise NotComparable(f"{name} is not a sweep, so it has no variations")
+    return [side_of_runs(name, runs)]
 
 
 def side_of_runs(name: str, runs: list[Run]) -> Side:
@@ -54,13 +92,12 @@ def side_of_runs(name: str, runs: list[Run]) -> Side:
 
 def sides_of_sweep(sweep: Sweep, index: int | None = None) -> list[Side]:
     """One for each variation, or for the one at `index`."""
-    chosen = [each for each in sweep.variations if index in (None, each["index"])]
+    chosen = [each for each in sweep.variations if index in (None, each.index)]
     if not chosen:
         last = len(sweep.variations) - 1
         raise NotComparable(f"the sweep {sweep.name} has no variation {index}; the last is {last}")
     return [
-        Side(f"{sweep.name}:{v['index']}", sweep.trials[v["index"]], label_of(v), _outline(sweep, v))
-        for v in chosen
+        Side(f"{sweep.name}:{v.index}", sweep.trials[v.index], v.title, _outline(sweep, v)) for v in chosen
     ]
 
 
@@ -93,15 +130,35 @@ def pair_up(a: list[Side], b: list[Side] | None) -> tuple[list[tuple[Side, Side]
     return measured, [side for side in (*a, *(b or ())) if id(side) not in used]
 
 
-def _outline(sweep: Sweep, variation: Json) -> Json:
+async def pairs_with_specs(
+    a: list[Side], b: list[Side] | None, find_a: FindTrial, find_b: FindTrial
+) -> tuple[list[tuple[Side, Side]], list[Side]]:
+    """As `pair_up`. A sweep's aggregate lacks each run's spec and engine, so the first trial's are added."""
+    slots = asyncio.Semaphore(PARALLEL_READS)
+
+    async def with_spec(side: Side, find: FindTrial) -> Side:
+        first = side.runs[0]
+        async with slots:
+            stored = await find(first) if first.run_id and not first.spec else None
+        if stored is None:
+            return side
+        known = replace(first, spec=stored.spec, engine_version=stored.engine_version)
+        return replace(side, runs=[known, *side.runs[1:]])
+
+    pairs, left_over = pair_up(a, b)
+    both = (asyncio.gather(with_spec(ours, find_a), with_spec(theirs, find_b)) for ours, theirs in pairs)
+    return [(ours, theirs) for ours, theirs in await asyncio.gather(*both)], left_over
+
+
+def _outline(sweep: Sweep, variation: VariationResult) -> Json:
     if not sweep.spec:
-        return {"sweep": {"values": variation["values"]}}
+        return {"sweep": {"values": variation.values}}
     benchmark = normalize_benchmark(sweep.spec["benchmark"])
     base = {"benchmark": benchmark, "variables": sweep.spec.get("variables") or {}}
-    seed = sweep.seeds.get(variation["index"])
-    if "scenario" not in variation and not sweep.aggregate["type"].startswith("scenario"):
+    seed = sweep.seeds.get(variation.index)
+    if not variation.scenario and not sweep.type.startswith("scenario"):
         with suppress(SpecError):
-            return job_spec(sweep.spec, apply_values(base, variation["values"]), seed, warmup=True)
+            return job_spec(sweep.spec, apply_values(base, variation.values), seed, warmup=True)
     # A scenario's values are only what it chose to show.
-    shown = {"scenario": variation.get("scenario"), "values": variation["values"]}
+    shown = {"scenario": variation.scenario or None, "values": variation.values}
     return job_spec(sweep.spec, base, seed, warmup=True) | {"sweep": shown}

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from aiperf_operator.analysis.stats import mean
-from aiperf_operator.compare.comparison import Change, Comparison, engine_versions
+from aiperf_operator.compare.comparison import Change, Comparison
 from aiperf_operator.compare.sides import Side
+from aiperf_operator.model.limit import limits_in
 from aiperf_operator.report import words
-from aiperf_operator.report.limits import limits_of
 from aiperf_operator.report.page import View
 from aiperf_operator.report.plots import (
     GREEN,
@@ -30,7 +30,6 @@ def comparison_view(comparisons: Sequence[Comparison], left_over: Sequence[Side]
     data = {
         "pairs": [(each, _intervals(each), list(_distributions(each))) for each in comparisons],
         "left_over": left_over,
-        "engine_versions": engine_versions,
         "change_text": change_text,
         "interval_text": interval_text,
         "verdicts": VERDICTS,
@@ -90,7 +89,7 @@ def _intervals(comparison: Comparison) -> Plot:
 
 
 def _distributions(comparison: Comparison) -> Iterator[Plot]:
-    limits = list(dict.fromkeys(limit for spec in comparison.specs for limit in limits_of(spec)))
+    limits = list(dict.fromkeys(limit for spec in comparison.specs for limit in limits_in(spec)))
     for metric in LATENCIES:
         curves = [
             (name, {stat: mean(values) for stat in PERCENTILES if (values := side.values(metric, stat))})

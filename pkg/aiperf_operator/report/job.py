@@ -3,16 +3,16 @@
 import itertools
 from collections.abc import Sequence
 
+from aiperf_operator.analysis.judge import judge, observed
 from aiperf_operator.api.job_status import TERMINAL_PHASES
-from aiperf_operator.compare.runs import Run
+from aiperf_operator.model.limit import Limit, limits_in
+from aiperf_operator.model.run import Run
 from aiperf_operator.report import words
-from aiperf_operator.report.limits import limits_of, outcome
 from aiperf_operator.report.page import View
 from aiperf_operator.report.plots import AMBER, BLUE, GREY, RED, Plot, axis
 from aiperf_operator.report.requests import Histogram, Requests, Timeline
-from aiperf_operator.sweep.limits import Limit
+from aiperf_runner.measure.figures import USUAL_STATS
 
-STATS = ("avg", "min", "p50", "p90", "p95", "p99", "max")
 LIVE_SECONDS = 3
 
 
@@ -26,7 +26,7 @@ def job_view(
     files_path: str = "",
 ) -> View:
     """`waiting` says why `requests` is None for now. `progress` is the requests done and asked for."""
-    limits = limits_of(run.spec)
+    limits = list(limits_in(run.spec))
     live = run.phase not in TERMINAL_PHASES
     histograms = requests.histograms if requests else {}
     data = {
@@ -37,8 +37,10 @@ def job_view(
         "progress": progress,
         "files": files,
         "files_path": files_path,
-        "stats": STATS,
-        "sla": [(limit, outcome(limit, run)) for limit in limits],
+        "stats": USUAL_STATS,
+        "sla": [
+            (limit, observed(limit, run.figures_of(limit.metric)), judge(limit, run)) for limit in limits
+        ],
         "distributions": [_distribution(metric, each, limits) for metric, each in histograms.items()],
         "timelines": _timelines(requests.timeline, limits) if requests and requests.timeline else [],
     }

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 from aiperf_operator.analysis.specs import workload_differences
 from aiperf_operator.api.errors import SpecError
-from aiperf_operator.api.metrics import figure
-from aiperf_operator.compare.runs import Run
+from aiperf_operator.model.limit import limits_in
+from aiperf_operator.model.run import Run
 from aiperf_operator.report import words
 from aiperf_operator.report.job import LIVE_SECONDS
-from aiperf_operator.report.limits import limits_of
 from aiperf_operator.report.page import View
 from aiperf_operator.report.plots import AMBER, BLUE, GREY, RED, Plot, axis
 
@@ -73,7 +72,7 @@ def history_view(namespace: str, subject: str, runs: Sequence[Run], paging: Pagi
 
 
 def notice(title: str, message: str, namespace: str = "", *, refresh: bool = False) -> View:
-    return View("notice.html", title, {"message": message}, namespace, LIVE_SECONDS * refresh)
+    return View("notice.html", title, {"message": message}, namespace, LIVE_SECONDS if refresh else 0)
 
 
 def _changes(old: Run, new: Run) -> str:
@@ -88,25 +87,23 @@ def _changes(old: Run, new: Run) -> str:
 
 def _over_time(runs: Sequence[Run], breaks: Sequence[Run], metric: str, stats: tuple[str, ...]) -> Plot:
     """Partial and doubtful runs stand apart from the line, so that they cannot pass for a trend."""
-    units = (found.get("unit", "") for run in runs if isinstance(found := run.summary.get(metric), dict))
-    unit = next(units, "%")
+    unit = next(filter(None, (run.summary.unit(metric) for run in runs)), "")
     plot = Plot(words.title(metric), axis("", type="date"), axis("", unit, rangemode="tozero"), height=230)
     for stat, colour in zip(stats, (BLUE, AMBER), strict=False):
-        measured = [(run, value) for run in runs if (value := figure(run.summary, metric, stat)) is not None]
-        for sound in (True, False):
-            points = [(run, value) for run, value in measured if (run.whole and not run.validity) == sound]
+        measured = [(run, value) for run in runs if (value := run.value(metric, stat)) is not None]
+        sound = [(run, value) for run, value in measured if run.whole and not run.findings]
+        apart = [(run, value) for run, value in measured if not run.whole or run.findings]
+        line = {"mode": "lines+markers", "marker": {"size": 6}}
+        rings = {"mode": "markers", "marker": {"size": 8, "symbol": "circle-open"}}
+        for points, name, shade, style in (
+            (sound, stat if len(stats) > 1 else "", colour, line),
+            (apart, "partial or doubtful" if stat == stats[0] else "", RED, rings),
+        ):
             if points:
-                first = stat == stats[0]
-                plot.add(
-                    (stat if len(stats) > 1 else "") if sound else "partial or doubtful" * first,
-                    [words.moment(run.started_at) for run, _ in points],
-                    [value for _, value in points],
-                    colour if sound else RED,
-                    (f"{run.name}\n{stat}: {words.number(v)} {words.unit(unit)}" for run, v in points),
-                    mode="lines+markers" if sound else "markers",
-                    marker={"size": 6} if sound else {"size": 8, "symbol": "circle-open"},
-                )
-    plot.sla("y", limits_of(runs[-1].spec), metric)
+                times = [words.moment(run.started_at) for run, _ in points]
+                hover = (f"{run.name}\n{stat}: {words.number(v)} {words.unit(unit)}" for run, v in points)
+                plot.add(name, times, [value for _, value in points], shade, hover, **style)
+    plot.sla("y", limits_in(runs[-1].spec), metric)
     for run in breaks:
-        plot.rule("x", words.moment(run.started_at), "workload changed" * (run is breaks[0]), GREY)
+        plot.rule("x", words.moment(run.started_at), "workload changed" if run is breaks[0] else "", GREY)
     return plot

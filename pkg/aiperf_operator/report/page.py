@@ -14,7 +14,6 @@ import jinja2
 import orjson
 from markupsafe import Markup
 
-from aiperf_operator.api.metrics import figure
 from aiperf_operator.report import words
 
 STATIC = Path(__file__).with_name("static")
@@ -85,12 +84,7 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {name: getattr(words, name) for name in formats}
     environment.filters |= {"metric_title": words.title, "as_json": lambda data: orjson.dumps(data).decode()}
     style = Markup((STATIC / "page.css").read_text(encoding="utf-8"))
-    environment.globals |= {
-        "link": link,
-        "figure": figure,
-        "figure_title": words.figure_title,
-        "style": style,
-    }
+    environment.globals |= {"link": link, "figure_title": words.figure_title, "style": style}
     return environment
 
 

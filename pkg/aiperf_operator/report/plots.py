@@ -5,10 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from aiperf_operator.model.limit import Limit
 from aiperf_operator.report import words
-from aiperf_operator.sweep.limits import Limit
-
-Json = dict[str, Any]
+from aiperf_runner.measure.figures import Json
 
 BLUE, AMBER, GREEN, RED, GREY = "#3b6fe0", "#e08a1e", "#1a9a6c", "#d94452", "#8b94a3"
 SERIES = (BLUE, AMBER, "#8e5bd6", "#17a2b8", "#d6569b", "#7a8b2a", "#a0662f", "#5b6b8c")

@@ -1,8 +1,9 @@
 """Bins the engine's per-request records as they stream past, in memory that does not grow with them."""
 
+import asyncio
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
 
 from aiperf_operator.analysis.requests import record_reader
@@ -167,6 +168,13 @@ class Binner:
             [span[2].failed / length for span, length in zip(spans, lengths, strict=True)],
             percentiles,
         )
+
+
+async def bin_requests(chunks: AsyncIterator[bytes]) -> Requests:
+    binner = Binner()
+    async for chunk in chunks:
+        await asyncio.to_thread(binner.feed, chunk)
+    return await asyncio.to_thread(binner.finish)
 
 
 def _quantiles(buckets: Counter[int], scale: int, shares: Sequence[float]) -> list[float]:

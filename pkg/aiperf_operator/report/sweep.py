@@ -1,68 +1,50 @@
 """A sweep: its winner, its trade-offs, and every variation and run."""
 
-from aiperf_operator.compare.runs import Json, Sweep
+from aiperf_operator.compare.comparison import messages_by_reason
+from aiperf_operator.model.aggregate import HEADLINE, Sweep, VariationResult
 from aiperf_operator.report.job import LIVE_SECONDS
-from aiperf_operator.report.limits import limits_of
 from aiperf_operator.report.page import View
-from aiperf_operator.report.sweep_plots import Figure, Plotter, point
-from aiperf_operator.sweep.aggregate import HEADLINE
-from aiperf_operator.sweep.limits import Limit
+from aiperf_operator.report.sweep_plots import Plotter, deciding_estimate
+from aiperf_runner.measure.figures import Figure
 
 UNDER_WAY = ("Pending", "Running", "Aggregating")
 MAX_RUNS_LISTED = 500
 
 
 def sweep_view(sweep: Sweep, *, progress: tuple[int, int | None] | None = None) -> View:
-    aggregate = sweep.aggregate
-    stated = [Limit(s["metric"], s["stat"], s["op"], s["threshold"]) for s in aggregate["sla"]]
-    limits = list(dict.fromkeys([*stated, *limits_of(sweep.spec)]))
-    objectives = [(each["metric"], each["stat"]) for each in aggregate["objectives"]]
-    measured = [each for each in sweep.variations if each["metrics"]]
-    units = {metric: found.get("unit", "") for v in measured for metric, found in v["metrics"].items()}
-    watched = [*objectives, *((limit.metric, limit.stat) for limit in limits), *HEADLINE]
-    columns = [f for f in dict.fromkeys(watched) if any(point(each, f) for each in measured)][:8]
+    plotter, live = Plotter(sweep), sweep.phase in UNDER_WAY
+    watched = dict.fromkeys([*plotter.objectives, *(limit.figure for limit in plotter.limits), *HEADLINE])
     runs = [(index, run) for index, trials in sweep.trials.items() for run in trials]
-    runs.sort(key=lambda each: each[1].phase == "Completed" and not each[1].validity)
-    plotter = Plotter(sweep, measured, units, limits)
+    runs.sort(key=lambda each: each[1].phase == "Completed" and not each[1].findings)
     data = {
         "sweep": sweep,
-        "aggregate": aggregate,
-        "live": sweep.phase in UNDER_WAY,
+        "live": live,
         "progress": progress,
-        "limits": limits,
-        "units": units,
-        "columns": columns,
-        "point": point,
-        "front": set(aggregate["pareto"]),
-        "rival": _rival(aggregate.get("best"), measured, objectives) if "searches" not in aggregate else None,
-        "findings": _findings(sweep),
+        "limits": plotter.limits,
+        "units": plotter.units,
+        "columns": [f for f in watched if any(deciding_estimate(each, f) for each in sweep.variations)][:8],
+        "deciding_estimate": deciding_estimate,
+        "front": set(sweep.pareto),
+        "rival": _rival(sweep, plotter.objectives[0]) if sweep.best and sweep.searches is None else None,
+        "findings": messages_by_reason(each for _, run in runs for each in run.findings),
         "runs": runs[:MAX_RUNS_LISTED],
         "run_count": len(runs),
-        "partial_runs": sum(run.partial for _, run in runs),
-        "failed_runs": sum(run.phase == "Failed" for _, run in runs),
-        "overview": [*plotter.pareto(objectives), *plotter.along_parameter(objectives)],
+        "partial_runs": sum(1 for _, run in runs if run.partial),
+        "failed_runs": sum(1 for _, run in runs if run.phase == "Failed"),
+        "overview": [*plotter.pareto(), *plotter.along_parameter()],
         "trade_offs": list(plotter.trade_offs()),
         "distributions": list(plotter.distributions()),
     }
-    return View("sweep.html", sweep.name, data, sweep.namespace, LIVE_SECONDS * bool(data["live"]))
+    return View("sweep.html", sweep.name, data, sweep.namespace, LIVE_SECONDS if live else 0)
 
 
-def _rival(best: Json | None, measured: list[Json], objectives: list[Figure]) -> Json | None:
+def _rival(sweep: Sweep, objective: Figure) -> VariationResult | None:
     """A variation that the winner's interval does not set it apart from."""
-    if not best or not (ours := point(best, objectives[0])) or ours.half_width is None:
+    best = sweep.best
+    if not best or not (ours := deciding_estimate(best, objective)) or ours.half_width is None:
         return None
-    for other in measured:
-        theirs = point(other, objectives[0]) if other["index"] != best["index"] else None
-        reach = ours.half_width + (theirs.half_width or 0) if theirs else 0
-        if theirs and other.get("feasible") and abs(theirs.value - ours.value) <= reach:
+    for other in sweep.variations:
+        theirs = deciding_estimate(other, objective) if other.feasible and other.index != best.index else None
+        if theirs and abs(theirs.mean - ours.mean) <= ours.half_width + (theirs.half_width or 0):
             return other
     return None
-
-
-def _findings(sweep: Sweep) -> list[tuple[str, str, int]]:
-    """Each reason, with one of its messages and the number of runs that have it."""
-    messages: dict[str, list[str]] = {}
-    for trials in sweep.trials.values():
-        for finding in (each for run in trials for each in run.validity):
-            messages.setdefault(finding["reason"], []).append(finding["message"])
-    return [(reason, found[0], len(found)) for reason, found in messages.items()]

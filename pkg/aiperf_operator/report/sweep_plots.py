@@ -1,10 +1,10 @@
 """A sweep's variations as points with intervals."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
-from aiperf_operator.compare.runs import Json, Sweep
+from aiperf_operator.model.aggregate import Estimate, Sweep, VariationResult
+from aiperf_operator.model.limit import limits_in
 from aiperf_operator.report import words
 from aiperf_operator.report.plots import (
     GREEN,
@@ -18,101 +18,94 @@ from aiperf_operator.report.plots import (
     percentile_plot,
 )
 from aiperf_operator.report.requests import LATENCIES
-from aiperf_operator.sweep.limits import Limit
-
-Figure = tuple[str, str]  # a metric and a statistic
+from aiperf_runner.measure.figures import Figure, Json
 
 
-@dataclass(frozen=True, slots=True)
-class Point:
-    value: float
-    half_width: float | None = None
-
-
-def point(variation: Json, figure: Figure) -> Point | None:
-    """The figure that the sweep decided by."""
-    metric, stat = figure
-    if (pooled := variation.get("pooled", {}).get(f"{metric}.{stat}")) is not None:
-        return Point(pooled)
-    found = variation["metrics"].get(metric, {}).get(stat)
-    if not found:
-        return None
-    return Point(found["mean"], found["ciHigh"] - found["mean"] if "ciHigh" in found else None)
+def deciding_estimate(variation: VariationResult, figure: Figure) -> Estimate | None:
+    """What the sweep decided by: the figure of all the trials' requests together, if it worked that out."""
+    pooled = variation.pooled.get(str(figure))
+    return variation.estimate(figure) if pooled is None else Estimate(n=variation.trials, mean=pooled)
 
 
 class Plotter:
-    def __init__(
-        self, sweep: Sweep, measured: list[Json], units: dict[str, str], limits: list[Limit]
-    ) -> None:
-        self._measured, self._units, self._limits = measured, units, limits
-        self._by_index = {each["index"]: each for each in measured}
-        self._front: list[int] = sweep.aggregate["pareto"]
-        self._best = sweep.aggregate.get("best", {}).get("index")
-        self._parameter = _main_parameter(measured)
+    def __init__(self, sweep: Sweep) -> None:
+        self.objectives = [Figure(each.metric, each.stat) for each in sweep.objectives]
+        self.limits = list(dict.fromkeys([*sweep.limits, *limits_in(sweep.spec)]))
+        self.units = {tag: found.unit for each in sweep.variations for tag, found in each.metrics.items()}
+        self._measured = [each for each in sweep.variations if each.metrics]
+        self._front = sweep.pareto
+        self._best = sweep.best.index if sweep.best else None
+        self._parameter = _main_parameter(self._measured)
 
-    def pareto(self, objectives: list[Figure]) -> Iterator[Plot]:
-        if len(objectives) < 2 or not self._measured:
+    def pareto(self) -> Iterator[Plot]:
+        if len(self.objectives) < 2 or not self._measured:
             return
-        x, y = objectives[:2]
+        x, y = self.objectives[:2]
         note = "No other variation within the SLA beats these in every objective."
         plot = self._plot("Pareto front", x, y, note)
-        front = [self._by_index[index] for index in self._front if index in self._by_index]
-        others = [self._by_index[index] for index in sorted(self._by_index.keys() - self._front)]
+        by_index = {each.index: each for each in self._measured}
+        front = [by_index.pop(index) for index in self._front if index in by_index]
+        others = list(by_index.values())
         self._scatter(plot, "", others, x, y, GREY, joined=False)
-        self._scatter(plot, "front", front, x, y, GREEN, joined=len(objectives) == 2)
+        self._scatter(plot, "front", front, x, y, GREEN, joined=len(self.objectives) == 2)
         self._mark_outcomes(plot, x, y)
         yield plot
 
-    def along_parameter(self, objectives: list[Figure]) -> Iterator[Plot]:
+    def along_parameter(self) -> Iterator[Plot]:
         if self._parameter is None:
             return
-        limited = [(limit.metric, limit.stat) for limit in self._limits]
-        for y in list(dict.fromkeys([objectives[0], *limited, *objectives]))[: 2 + (len(objectives) < 2)]:
-            yield from self._curves(words.figure_title(*y), self._parameter, y)
+        figures = dict.fromkeys(
+            [*self.objectives[:1], *(each.figure for each in self.limits), *self.objectives]
+        )
+        room = (
+            3 if len(self.objectives) < 2 else 2
+        )  # in a row of three, with the Pareto front if there is one
+        for y in list(figures)[:room]:
+            yield from self._curves(self._parameter, y)
 
     def trade_offs(self) -> Iterator[Plot]:
         throughput = (
-            "output_token_throughput" if "output_token_throughput" in self._units else "request_throughput"
+            "output_token_throughput" if "output_token_throughput" in self.units else "request_throughput"
         )
         for metric in LATENCIES:
-            stats = [limit.stat for limit in self._limits if limit.metric == metric] or ["p50"]
+            stats = [limit.stat for limit in self.limits if limit.metric == metric] or ["p50"]
             for stat in dict.fromkeys(stats):
-                yield from self._curves(words.figure_title(metric, stat), (throughput, "avg"), (metric, stat))
+                yield from self._curves(Figure(throughput), Figure(metric, stat))
 
     def distributions(self) -> Iterator[Plot]:
         """Of as many variations as there are colours, those on the front first."""
         on_front = set(self._front)
-        chosen = sorted(self._measured, key=lambda each: each["index"] not in on_front)[: len(SERIES)]
+        chosen = sorted(self._measured, key=lambda each: each.index not in on_front)[: len(SERIES)]
         for metric in LATENCIES:
             curves = [
                 (
                     words.short_label(each),
-                    {s: p.value for s in PERCENTILES if (p := point(each, (metric, s)))},
+                    {s: p.mean for s in PERCENTILES if (p := deciding_estimate(each, Figure(metric, s)))},
                 )
-                for each in sorted(chosen, key=lambda each: each["index"])
+                for each in sorted(chosen, key=lambda each: each.index)
             ]
-            if metric in self._units:
-                yield percentile_plot(metric, self._units[metric], curves, self._limits)
+            if metric in self.units:
+                yield percentile_plot(metric, self.units[metric], curves, self.limits)
 
-    def _curves(self, title: str, x: Figure | str, y: Figure) -> Iterator[Plot]:
+    def _curves(self, x: Figure | str, y: Figure) -> Iterator[Plot]:
         """One line for each combination of the other parameters, if there are few enough."""
-        if not any(_coordinate(each, x) and point(each, y) for each in self._measured):
+        if not any(_coordinate(each, x) and deciding_estimate(each, y) for each in self._measured):
             return
-        plot = self._plot(title, x, y)
-        groups: dict[str, list[Json]] = {}
+        plot = self._plot(words.figure_title(*y), x, y)
+        groups: dict[str, list[VariationResult]] = {}
         for each in self._measured:
             rest = [
                 f"{words.parameter(p)}={words.setting(v, 40)}"
-                for p, v in each["values"].items()
+                for p, v in each.values.items()
                 if p != self._parameter
             ]
-            name = ", ".join(filter(None, [each.get("scenario"), *rest]))
+            name = ", ".join(filter(None, [each.scenario, *rest]))
             groups.setdefault(name if self._parameter else words.short_label(each), []).append(each)
         if len(groups) > len(SERIES):
             self._scatter(plot, "", self._measured, x, y, SERIES[0], joined=False)
         else:
             for (name, members), colour in zip(groups.items(), SERIES, strict=False):
-                members.sort(key=lambda each: each["values"].get(self._parameter, 0))
+                members.sort(key=lambda each: each.values.get(self._parameter or "", 0))
                 self._scatter(
                     plot, words.setting(name, 40), members, x, y, colour, joined=bool(self._parameter)
                 )
@@ -121,10 +114,10 @@ class Plotter:
 
     def _plot(self, title: str, x: Figure | str, y: Figure, note: str = "") -> Plot:
         def along(figure: Figure, name: str) -> Json:
-            return axis(name, self._units.get(figure[0], ""), rangemode="tozero")
+            return axis(name, self.units.get(figure.metric, ""), rangemode="tozero")
 
         if isinstance(x, str):
-            values = [each["values"][x] for each in self._measured]
+            values = [each.values[x] for each in self._measured]
             wide = min(values) > 0 and max(values) >= 16 * min(values)
             ticks = {"tickvals": sorted(set(values))} if len(set(values)) <= 10 else {}
             across = axis(words.parameter(x), type="log" if wide else "linear", **ticks)
@@ -133,15 +126,15 @@ class Plotter:
         y_name = words.figure_title(*y)
         plot = Plot(title, across, along(y, "" if y_name == title else y_name), note, height=290)
         if not isinstance(x, str):
-            plot.sla("x", self._limits, *x)
-        plot.sla("y", self._limits, *y)
+            plot.sla("x", self.limits, *x)
+        plot.sla("y", self.limits, *y)
         return plot
 
     def _scatter(
         self,
         plot: Plot,
         name: str,
-        variations: list[Json],
+        variations: list[VariationResult],
         x: Figure | str,
         y: Figure,
         colour: str,
@@ -149,7 +142,9 @@ class Plotter:
         joined: bool,
         marker: Json | None = None,
     ) -> None:
-        found = [(v, at, up) for v in variations if (at := _coordinate(v, x)) and (up := point(v, y))]
+        found = [
+            (v, at, up) for v in variations if (at := _coordinate(v, x)) and (up := deciding_estimate(v, y))
+        ]
         if not found:
             return
         bars = {
@@ -158,8 +153,8 @@ class Plotter:
         }
         plot.add(
             name,
-            [at.value for _, at, _ in found],
-            [up.value for _, _, up in found],
+            [at.mean for _, at, _ in found],
+            [up.mean for _, _, up in found],
             colour,
             (_hover(*each) for each in found),
             mode="lines+markers" if joined else "markers",
@@ -168,34 +163,35 @@ class Plotter:
         )
 
     def _mark_outcomes(self, plot: Plot, x: Figure | str, y: Figure) -> None:
-        marks = (
-            ("misses the SLA", RED, "x-thin-open", [v for v in self._measured if v.get("feasible") is False]),
-            ("winner", GREEN, "circle-open", [v for v in self._measured if v["index"] == self._best]),
-        )
-        for name, colour, symbol, variations in marks:
-            marker = {"symbol": symbol, "size": 17 if name == "winner" else 11, "line": {"width": 2}}
+        missing = [each for each in self._measured if each.feasible is False]
+        winner = [each for each in self._measured if each.index == self._best]
+        for name, variations, colour, symbol, size in (
+            ("misses the SLA", missing, RED, "x-thin-open", 11),
+            ("winner", winner, GREEN, "circle-open", 17),
+        ):
+            marker = {"symbol": symbol, "size": size, "line": {"width": 2}}
             self._scatter(plot, name, variations, x, y, colour, joined=False, marker=marker)
 
 
-def _coordinate(variation: Json, x: Figure | str) -> Point | None:
-    return Point(variation["values"][x]) if isinstance(x, str) else point(variation, x)
+def _coordinate(variation: VariationResult, x: Figure | str) -> Estimate | None:
+    return Estimate(n=1, mean=variation.values[x]) if isinstance(x, str) else deciding_estimate(variation, x)
 
 
-def _hover(variation: Json, *points: Point) -> str:
+def _hover(variation: VariationResult, *points: Estimate) -> str:
     written = (
-        words.number(p.value) + (f" \N{PLUS-MINUS SIGN} {words.number(p.half_width)}" if p.half_width else "")
+        words.number(p.mean) + (f" \N{PLUS-MINUS SIGN} {words.number(p.half_width)}" if p.half_width else "")
         for p in points
     )
-    lines = [words.short_label(variation), ", ".join(written), *variation.get("validity", ())]
+    lines = [words.short_label(variation), ", ".join(written), *variation.validity]
     return "\n".join(lines)
 
 
-def _main_parameter(variations: list[Json]) -> str | None:
+def _main_parameter(variations: list[VariationResult]) -> str | None:
     """The numeric parameter that takes the most values."""
     if not variations:
         return None
     columns: dict[str, list[Any]] = {
-        path: [each["values"].get(path) for each in variations] for path in variations[0]["values"]
+        path: [each.values.get(path) for each in variations] for path in variations[0].values
     }
     spread = {
         path: len(set(values))

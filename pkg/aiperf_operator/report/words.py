@@ -1,12 +1,13 @@
 """How figures, metrics and times are written."""
 
+import math
 from datetime import UTC, datetime
 from typing import Any
 
 import orjson
 import yaml
 
-from aiperf_operator.compare.runs import label_of
+from aiperf_operator.model.aggregate import VariationResult
 
 NONE = "\N{EN DASH}"
 _TITLES = {
@@ -38,6 +39,8 @@ def number(value: object) -> str:
     """Three or four significant digits, and never an exponent."""
     if not isinstance(value, int | float):
         return NONE
+    if math.isinf(value):  # as the judge counts one
+        return "a failed request"
     size = abs(value)
     if size >= 1000 or value == int(value):
         return f"{value:,.0f}"
@@ -74,10 +77,10 @@ def parameter(path: str) -> str:
     return path.removesuffix(".mean").rpartition(".")[2]
 
 
-def short_label(variation: dict[str, Any]) -> str:
+def short_label(variation: VariationResult) -> str:
     """`concurrency=8` for `benchmark.phases.profiling.concurrency=8`, unless that would be ambiguous."""
-    label = label_of(variation)
-    tails = {path: parameter(path) for path in variation["values"]}
+    label = variation.title
+    tails = {path: parameter(path) for path in variation.values}
     if len(set(tails.values())) == len(tails):
         for path, tail in tails.items():
             label = label.replace(f"{path}=", f"{tail}=")

@@ -152,10 +152,14 @@ def _attempt(job: Object, run: RunEntry) -> Object | None:
     return next((each for each in status_of(job).get("attempts", ()) if each["podUID"] == run.run_id), None)
 
 
-def _slim_job(job: Object) -> Object:
-    metadata = pick(
-        job["metadata"], "namespace", "name", "uid", "resourceVersion", "labels", "creationTimestamp"
+def slim_metadata(resource: Object) -> Object:
+    return pick(
+        resource["metadata"], "namespace", "name", "uid", "resourceVersion", "labels", "creationTimestamp"
     )
+
+
+def _slim_job(job: Object) -> Object:
+    metadata = slim_metadata(job)
     return {
         "metadata": metadata,
         "baseline": Selector.of(metadata["namespace"], "aiperfjobs", job.get("spec") or {}),

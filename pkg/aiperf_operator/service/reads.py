@@ -10,7 +10,6 @@ from aiperf_operator.analysis.requests import record_reader
 from aiperf_operator.service.access import NAME, Access
 from aiperf_operator.store.record import Plural, RunEntry, RunRecord, StoredFile
 from aiperf_operator.store.runs import RunStore
-from aiperf_runner.engine.output import file_names
 from aiperf_runner.engine.records import RecordReader
 
 MAX_VALUES = 200_000
@@ -40,11 +39,10 @@ class Reads:
     async def _list_namespace(self, request: web.Request) -> web.Response:
         namespace, plural = request.match_info["namespace"], request.match_info["plural"]
         await self._access.require(request, "list", plural, namespace)
-        runs = [run for run in self._store.entries() if (run.namespace, run.plural) == (namespace, plural)]
-        return _listing(sorted(runs, key=lambda run: run.created_at))
+        return _listing(self._store.runs_in(namespace, cast(Plural, plural)))
 
     async def _list(self, request: web.Request) -> web.Response:
-        return _listing(await find_runs(request, self._access, self._store))
+        return _listing(self._store.runs_of(*await _permitted(request, self._access, "get")))
 
     async def _record(self, request: web.Request) -> web.Response:
         record = await find_run(request, self._access, self._store)
@@ -52,7 +50,7 @@ class Reads:
 
     async def _delete(self, request: web.Request) -> web.Response:
         record = await find_run(request, self._access, self._store, "delete")
-        if not (record.committed_at or record.closed_at):
+        if not record.ended_at:
             raise web.HTTPConflict(text="the run has not ended; cancel its job first")
         await self._store.delete(record.key)
         return _json({"deleted": record.run_id})
@@ -63,7 +61,7 @@ class Reads:
 
     async def _metric(self, request: web.Request) -> web.Response:
         record, tag = await find_run(request, self._access, self._store), request.match_info["tag"]
-        file = _find(record, record.records_file or file_names(record.spec)[1])
+        file = _find(record, record.records_name)
         values: list[float] = []
         stride, seen, reader = 1, 0, record_reader([tag])
         async for chunk in self._store.stream(record.key, file):
@@ -75,25 +73,16 @@ class Reads:
         return _json({"values": values, "requests": seen})
 
 
-async def find_runs(
-    request: web.Request, access: Access, store: RunStore, verb: str = "get"
-) -> list[RunEntry]:
+async def _permitted(request: web.Request, access: Access, verb: str) -> tuple[str, Plural, str]:
     namespace, plural, name = (request.match_info[part] for part in ("namespace", "plural", "name"))
     await access.require(request, verb, plural, namespace, name)
-    return store.runs_of(namespace, cast(Plural, plural), name)
+    return namespace, cast(Plural, plural), name
 
 
 async def find_run(request: web.Request, access: Access, store: RunStore, verb: str = "get") -> RunRecord:
-    """The route's `run` is a run's id, a resource's UID for its last run, or `latest`."""
-    wanted = request.match_info["run"]
-    runs = [
-        run
-        for run in await find_runs(request, access, store, verb)
-        if wanted in ("latest", run.uid, run.run_id)
-    ]
-    if not runs:
-        raise web.HTTPNotFound(text="no such run is stored; it may have expired")
-    return await store.record(runs[-1].key)
+    if record := await store.find(*await _permitted(request, access, verb), request.match_info["run"]):
+        return record
+    raise web.HTTPNotFound(text="no such run is stored; it may have expired")
 
 
 async def send_file(request: web.Request, store: RunStore, record: RunRecord) -> web.StreamResponse:

@@ -1,10 +1,20 @@
-"""The record of one stored run. Every later release must read what is written here; see docs/results.md."""
+"""The record of one stored run. Every later release must read what is written here; see docs/results.md.
+
+Figures stay as they were stored, so that nothing is lost when a record is saved again. `run()` reads them.
+"""
 
 import math
+from dataclasses import replace
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
+
+from aiperf_operator.model.aggregate import Sweep
+from aiperf_operator.model.findings import findings_from_json
+from aiperf_operator.model.run import Run
+from aiperf_runner.engine.output import file_names
+from aiperf_runner.measure.figures import Figures
 
 DAY = 86_400
 MIB = 2**20
@@ -109,9 +119,33 @@ class RunEntry(Document):
         return RunKey(self.namespace, self.plural, self.name, self.uid, self.run_id)
 
     @property
+    def kind(self) -> str:
+        return "job" if self.plural == "aiperfjobs" else "sweep"
+
+    @property
+    def ended_at(self) -> float | None:
+        return self.committed_at or self.closed_at
+
+    @property
     def expires_at(self) -> float | None:
-        ended = self.committed_at or self.closed_at
-        return ended + self.ttl_days * DAY if ended and self.ttl_days else None
+        return self.ended_at + self.ttl_days * DAY if self.ended_at and self.ttl_days else None
+
+    def run(self) -> Run:
+        verdict = self.verdict or Verdict(phase="Running", reason="")
+        return Run(
+            self.name,
+            verdict.phase,
+            self.namespace,
+            self.run_id,
+            verdict.reason,
+            verdict.message,
+            self.partial,
+            Figures.from_json(self.summary),
+            findings=findings_from_json(verdict.validity),
+            labels=self.labels,
+            started_at=self.created_at,
+            engine_version=self.engine_version,
+        )
 
 
 class RunRecord(RunEntry):
@@ -121,6 +155,18 @@ class RunRecord(RunEntry):
     outcome: str = ""  # as the runner encoded it
     records_file: str = ""
     files: list[StoredFile] = []
+
+    @property
+    def records_name(self) -> str:
+        """Of the file with one line for each request."""
+        return self.records_file or file_names({"benchmark": self.spec.get("benchmark", {})})[1]
+
+    def run(self) -> Run:
+        return replace(super().run(), spec=self.spec, image=self.image, image_digest=self.image_digest)
+
+    def sweep(self, aggregate: bytes | str) -> Sweep:
+        """Raises ValueError if the file is no aggregate that this release knows."""
+        return Sweep.parse(aggregate, spec=self.spec, created_at=self.created_at)
 
     def file(self, name: str) -> StoredFile | None:
         return next((file for file in self.files if file.name == name), None)

@@ -46,7 +46,8 @@ class _Upload:
     size: int = 0
 
     def add(self, name: str, offset: int, size: int) -> None:
-        self.count += offset not in self.parts[name]
+        if offset not in self.parts[name]:
+            self.count += 1
         self.size += size - self.parts[name].get(offset, 0)
         self.parts[name][offset] = size
 
@@ -91,6 +92,17 @@ class RunStore:
         return sorted(
             self._entries.get((namespace, plural, name), {}).values(), key=lambda entry: entry.created_at
         )
+
+    def runs_in(self, namespace: str, plural: Plural) -> list[RunEntry]:
+        """Oldest first."""
+        own = (each for each in self.entries() if (each.namespace, each.plural) == (namespace, plural))
+        return sorted(own, key=lambda entry: entry.created_at)
+
+    async def find(self, namespace: str, plural: Plural, name: str, run: str) -> RunRecord | None:
+        """`run` is a run's id, a resource's UID for its last run, or `latest`."""
+        runs = self.runs_of(namespace, plural, name)
+        found = [entry for entry in runs if run in ("latest", entry.uid, entry.run_id)]
+        return await self.record(found[-1].key) if found else None
 
     def entry(self, key: RunKey) -> RunEntry | None:
         return self._entries.get(key[:3], {}).get(key)
@@ -208,9 +220,8 @@ class RunStore:
         async with self._lock(key):
             for area in ("parts", "files"):
                 await self._bucket.delete_all(f"{area}/{key.path}")
-            await self._bucket.delete(
-                f"records/{key.path}.json"
-            )  # last, so that a crash leaves it to expire again
+            # Last, so that a crash leaves it to expire again.
+            await self._bucket.delete(f"records/{key.path}.json")
             self._release(key)
             del self._entries[key[:3]][key]
             if not self._entries[key[:3]]:
@@ -252,8 +263,7 @@ class RunStore:
             name, _, offset = path.partition("/")
             upload.add(unquote(name.replace("=", "%")), int(offset), size)
         entry = self.entry(key)
-        ended = entry is None or entry.committed_at or entry.closed_at
-        return upload if ended else self._uploads.setdefault(key, upload)
+        return upload if entry is None or entry.ended_at else self._uploads.setdefault(key, upload)
 
     async def _read(self, key: RunKey) -> RunRecord:
         return RunRecord.model_validate_json(await self._bucket.get(f"records/{key.path}.json"))
@@ -266,7 +276,7 @@ class RunStore:
             record.file_count, record.size = len(upload.parts), upload.size
         await self._bucket.put(f"records/{record.key.path}.json", record.model_dump_json().encode())
         self._index(record)
-        if record.committed_at or record.closed_at:
+        if record.ended_at:
             self._release(record.key)
 
     def _index(self, record: RunRecord) -> None:

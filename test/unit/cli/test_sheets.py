@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from aiperf_operator.cli.output.display import Sheet, Table, cell_text, emit, markdown
-from aiperf_operator.cli.output.sheets import job_sheet
+from aiperf_operator.cli.output.sheets import resource_sheet
 from aiperf_operator.cli.text import for_terminal
+from aiperf_operator.kinds import AIPERF_JOB
 from test.utils.node import METRICS
 
 pytestmark = [pytest.mark.pre_merge, pytest.mark.gpu_0, pytest.mark.unit]
@@ -45,14 +46,18 @@ def test_the_gates_changes_are_shown():
         "change": 0.125,
     }
     changes = [change | {"low": 0.1, "high": 0.15, "verdict": "Regression"}, change]
-    shown = markdown(job_sheet("b", {"phase": "Failed", "gate": {"baseline": "monday", "changes": changes}}))
+    shown = markdown(
+        resource_sheet(
+            AIPERF_JOB, "b", {"phase": "Failed", "gate": {"baseline": "monday", "changes": changes}}
+        )
+    )
     assert "Against the baseline monday" in shown
     assert "| 100.00 | 112.50 | +12.5% | +10.0% to +15.0% | Regression |" in shown
 
 
 def test_each_csv_row_says_that_a_run_is_partial(capsys):
     status = {"phase": "Cancelled", "partial": True, "summary": METRICS, "validity": [{"reason": "@x"}]}
-    emit("csv", None, job_sheet("b", status))
+    emit("csv", None, resource_sheet(AIPERF_JOB, "b", status))
     rows = list(csv.DictReader(io.StringIO(capsys.readouterr().out)))
     assert [(row["partial"], row["validity"], row["avg"]) for row in rows] == [
         ("true", "'@x", "20.0"),

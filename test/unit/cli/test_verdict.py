@@ -10,12 +10,16 @@ def failed(reason):
 
 
 def grid(phase, *reasons, feasible=(True,)):
-    aggregate = {"confidence": {"variations": [{"feasible": each} for each in feasible]}}
+    usual = {"index": 0, "label": "", "values": {}, "trials": 1, "failedTrials": 0, "metrics": {}}
+    variations = [usual | {"feasible": each} for each in feasible]
+    aggregate = {"pareto": [], "confidence": {"level": 0.95, "variations": variations}}
     return {"phase": phase, "aggregate": aggregate, "runs": [{"phase": "Completed"}, *map(failed, reasons)]}
 
 
 def search(phase, outcome, *reasons):
-    return grid(phase, *reasons) | {"aggregate": {"searches": [{"outcome": outcome}]}}
+    status = grid(phase, *reasons)
+    status["aggregate"]["searches"] = [{"outcome": outcome, "probes": 1}]
+    return status
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,11 @@ from dataclasses import replace
 import pytest
 
 from aiperf_operator.compare.comparison import compare_sides
-from aiperf_operator.compare.runs import Run
 from aiperf_operator.compare.sides import NotComparable, pair_up, side_of_runs, sides_of_sweep
-from aiperf_operator.service.subjects import sweep_of
+from aiperf_operator.model.aggregate import Sweep
+from aiperf_operator.model.findings import Finding
+from aiperf_operator.model.run import Run
+from aiperf_runner.measure.figures import Figures
 from hack.bench.invented_runs import summary, sweep_files
 from test.utils.jobs import job_spec
 from test.utils.sweeps import CONCURRENCY, grid, search, server_with_capacity, sweep_spec
@@ -16,7 +18,7 @@ pytestmark = [pytest.mark.pre_merge, pytest.mark.gpu_0, pytest.mark.unit]
 def side(*ttfts, osl=16, **fields):
     fields = {"spec": job_spec(), "engine_version": "0.13.0"} | fields
     runs = [
-        Run(f"run-{n}", "Completed", summary=summary(ttft, 1000 / ttft, osl), **fields)
+        Run(f"run-{n}", "Completed", summary=Figures.from_json(summary(ttft, 1000 / ttft, osl)), **fields)
         for n, ttft in enumerate(ttfts)
     ]
     return side_of_runs("side", runs)
@@ -24,8 +26,7 @@ def side(*ttfts, osl=16, **fields):
 
 def sweep(block, server=lambda _, trial: {"summary": summary(50 + trial)}, **spec):
     spec = sweep_spec(block, **spec)
-    found = sweep_of(None, sweep_files("ns", "sweep", "uid", spec, server)["aggregate.json"])
-    return replace(found, spec=spec)
+    return Sweep.parse(sweep_files("ns", "sweep", "uid", spec, server)["aggregate.json"], spec=spec)
 
 
 def verdicts(comparison):
@@ -60,7 +61,7 @@ def test_noise_and_one_trial_are_said_plainly():
         ({"osl": 12}, {"LengthsDiffer"}),
         ({"engine_version": "0.14.0"}, {"EngineDiffers"}),
         ({"partial": True}, {"Partial"}),
-        ({"validity": [{"reason": "Outage", "message": "for 9 s"}]}, {"Outage"}),
+        ({"findings": (Finding("Outage", "for 9 s"),)}, {"Outage"}),
     ],
 )
 def test_what_else_could_explain_a_change(other, reasons):

@@ -2,13 +2,14 @@ from dataclasses import replace
 
 import pytest
 
-from aiperf_operator.compare.runs import Run
+from aiperf_operator.model.aggregate import Sweep
+from aiperf_operator.model.findings import Finding
+from aiperf_operator.model.run import Run
 from aiperf_operator.report.job import job_view
-from aiperf_operator.report.limits import limits_of, outcome
 from aiperf_operator.report.listing import Paging, history_view
 from aiperf_operator.report.page import as_dashboard_page
 from aiperf_operator.report.sweep import sweep_view
-from aiperf_operator.service.subjects import sweep_of
+from aiperf_runner.measure.figures import Figures
 from hack.bench.invented_runs import summary, sweep_files
 from test.utils.jobs import job_spec
 from test.utils.pages import Page
@@ -16,7 +17,14 @@ from test.utils.sweeps import CONCURRENCY, failed, grid, search, server_with_cap
 
 pytestmark = [pytest.mark.pre_merge, pytest.mark.gpu_0, pytest.mark.unit]
 
-RUN = Run("bench", "Completed", "ns", "id", summary=summary(50), spec=job_spec(), started_at=1e9)
+
+def figures(*values, requests=200, failed=0, **fields):
+    return Figures.from_json(
+        summary(*values, **fields) | {"total_requests": requests, "failed_requests": failed}
+    )
+
+
+RUN = Run("bench", "Completed", "ns", "id", summary=figures(50), spec=job_spec(), started_at=1e9)
 
 
 def shown(view):
@@ -25,7 +33,7 @@ def shown(view):
 
 def sweep_page(block, server, **spec):
     files = sweep_files("ns", "sweep", "uid", sweep_spec(block, **spec), server)
-    return shown(sweep_view(sweep_of(None, files["aggregate.json"])))
+    return shown(sweep_view(Sweep.parse(files["aggregate.json"])))
 
 
 def saturating(variation, trial):
@@ -36,17 +44,18 @@ def saturating(variation, trial):
 @pytest.mark.parametrize(
     ("threshold", "fields", "outcome"),
     [
-        (100, {}, "met"),
-        (60, {}, "missed"),
-        (100, {"partial": True}, "not judged"),
-        (100, {"validity": [{"reason": "TooFewSamples", "message": ""}]}, "inconclusive"),
-        (60, {"validity": [{"reason": "TooFewSamples", "message": ""}]}, "missed"),
-        (60, {"validity": [{"reason": "GeneratorOverloaded", "message": ""}]}, "inconclusive"),
+        (100, {}, "65 met"),
+        (60, {}, "65 missed time_to_first_token p95 was 65 ms"),
+        (100, {"partial": True}, "65 cannot tell the run was not measured to its end"),
+        (100, {"summary": figures(50, requests=10)}, "65 cannot tell 10 requests cannot show a p95"),
+        (60, {"summary": figures(50, requests=10)}, "65 missed"),
+        (60, {"findings": (Finding("GeneratorOverloaded", "no CPU"),)}, "65 cannot tell no CPU"),
+        (100, {"summary": figures(50, failed=20), "reason": "ErrorRateExceeded"}, "a failed request missed"),
     ],
 )
 def test_an_sla_is_shown_as_the_job_was_judged(threshold, fields, outcome):
     run = replace(RUN, spec=job_spec(thresholds={"sla": [ttft_under(threshold)]}), **fields)
-    assert f"<= {threshold} 65 {outcome}" in shown(job_view(run, None)).text
+    assert f"<= {threshold} {outcome}" in shown(job_view(run, None)).text
 
 
 def test_a_partial_run_says_so():
@@ -113,7 +122,7 @@ def test_a_sweep_whose_runs_all_failed_says_why():
 def test_history_sets_apart_partial_runs_and_marks_a_new_workload():
     runs = [
         replace(RUN, run_id="3", started_at=3e9, spec=job_spec(load={"concurrency": 9, "requests": 40})),
-        replace(RUN, run_id="2", started_at=2e9, partial=True, summary=summary(throughput=3)),
+        replace(RUN, run_id="2", started_at=2e9, partial=True, summary=figures(throughput=3)),
         RUN,
     ]
     page = shown(history_view("ns", "bench", runs, Paging.of(1, 100, 3)))
@@ -123,7 +132,5 @@ def test_history_sets_apart_partial_runs_and_marks_a_new_workload():
 
 
 def test_a_limit_on_a_throughput_is_shown_as_the_verdict_read_it():
-    [limit] = limits_of(
-        {"thresholds": {"sla": [{"metricTag": "request_throughput", "op": "gt", "threshold": 5}]}}
-    )
-    assert outcome(limit, Run("run", "Completed", summary=summary(throughput=50))) == "met"
+    spec = job_spec(thresholds={"sla": [{"metricTag": "request_throughput", "op": "gt", "threshold": 5}]})
+    assert "Request throughput > 5 20 met" in shown(job_view(replace(RUN, spec=spec), None)).text

@@ -9,8 +9,8 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from aiperf_operator.api.metrics import figure
 from aiperf_operator.cli.output.display import cell_text, say
+from aiperf_operator.model.run import Run
 from controller_runtime import Object
 from controller_runtime.meta import condition_is_true, find_condition
 
@@ -42,15 +42,12 @@ def counts(status: Object) -> str:
     if "maxTotalRuns" in status:
         ended = status.get("completedRuns", 0) + status.get("failedRuns", 0)
         return f"{ended}/{status['maxTotalRuns']} runs, {status.get('failedRuns', 0)} failed"
-    if not (summary := status.get("liveSummary") or status.get("summary")):
+    if not (summary := Run.from_status(status).summary):
         return ""
     total = f"/{status['requestsTotal']}" if status.get("requestsTotal") else ""
-    parts = [
-        f"{summary.get('total_requests', 0)}{total} requests",
-        f"{summary.get('failed_requests', 0)} failed",
-    ]
+    parts = [f"{summary.total}{total} requests", f"{summary.failed} failed"]
     parts += (
-        text.format(cell_text(value)) for tag, stat, text in _FIGURES if (value := figure(summary, tag, stat))
+        text.format(cell_text(value)) for tag, stat, text in _FIGURES if (value := summary.value(tag, stat))
     )
     return ", ".join(parts)
 

@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
+from aiperf_operator.api.baseline import GateChange, GateStatus
 from aiperf_operator.cli.output.display import Sheet, Table, cell_text
-from aiperf_operator.sweep.aggregate import HEADLINE
-from controller_runtime import Object
+from aiperf_operator.kinds import AIPERF_JOB
+from aiperf_operator.model.aggregate import HEADLINE, Aggregate, Estimate, Sweep
+from aiperf_operator.model.run import Run
+from aiperf_operator.report.words import short_label
+from aiperf_runner.measure.figures import USUAL_STATS, Figure, Figures
+from controller_runtime import Kind, Object
 
-_STATS = ("avg", "min", "p50", "p90", "p95", "p99", "max")
-_CHANGE_FIELDS = ("baseline", "current", "change", "low", "high", "verdict")
 _STYLES = {"Completed": "green", "Succeeded": "green", "Failed": "red"}
 _SHORT_NAMES = {
     "request_throughput": "QPS",
@@ -19,207 +22,170 @@ _SHORT_NAMES = {
 }
 
 
-def job_sheet(name: str, status: Object) -> Sheet:
-    summary = status.get("summary", {})
-    metrics = {tag: found for tag, found in summary.items() if isinstance(found, dict)}
-    reported = {stat for found in metrics.values() for stat in found}
-    stats = [stat for stat in _STATS if stat in reported] + sorted(reported - {*_STATS, "unit"})
-    figures = Table(
-        ["Metric", "Unit", *stats],
-        [
-            [tag, found.get("unit"), *(_real(found.get(stat)) for stat in stats)]
-            for tag, found in metrics.items()
-        ],
-    )
-    headline = _headline("Job", name, status)
+def resource_sheet(kind: Kind, name: str, status: Object) -> Sheet:
+    run = Run.from_status(status, name)
+    gate = GateStatus.model_validate(status["gate"], extra="ignore") if "gate" in status else None
+    if kind == AIPERF_JOB:
+        return job_sheet(run, gate)
+    nothing = Aggregate(confidence_level=0, pareto=[], variations=[])
+    aggregate = Aggregate.from_status(status) or nothing
+    partial = [each.get("childName", "") for each in status.get("runs", ()) if each.get("partial")]
+    return _sweep_sheet(run, gate, aggregate, _figures(aggregate), status.get("completedRuns", 0), partial)
+
+
+def stored_sweep_sheet(sweep: Sweep, reason: str, gate: GateStatus | None = None) -> Sheet:
+    """With the figures that the sweep's status would show."""
+    ending = Run(sweep.name, sweep.phase, reason=reason, message=sweep.error)
+    watched = {*HEADLINE, *((each.metric, each.stat) for each in sweep.objectives)}
+    watched |= {limit.figure for limit in sweep.limits}
+    shown = [each for each in _figures(sweep) if each in watched]
+    partial = [each.run.name for each in sweep.runs if each.run.partial]
+    return _sweep_sheet(ending, gate, sweep, shown, sweep.completed_runs or 0, partial)
+
+
+def job_sheet(run: Run, gate: GateStatus | None = None) -> Sheet:
+    summary, figures = run.summary, _figures_table(run.summary)
+    headline, notes = _headline("Job", run), list(_ending_notes(run, gate))
     if summary:
-        headline += (
-            f", {summary.get('total_requests', 0)} requests, {summary.get('failed_requests', 0)} failed"
-        )
-    notes = [*_ending_notes(status)]
-    if status.get("partial"):
+        headline += f", {summary.total} requests, {summary.failed} failed"
+    if run.partial:
         headline += " (partial)"
         notes.append("Partial: these figures cover only part of the load that was asked for")
-    notes += (f"Validity, {each.get('reason')}: {each.get('message')}" for each in status.get("validity", ()))
-    return Sheet(
-        headline, _style(status), [figures, _changes(status)], notes, _flat_job(name, status, figures)
-    )
+    notes += (f"Validity, {each.reason}: {each.message}" for each in run.findings)
+    tables = [figures, _changes(gate or GateStatus())]
+    return Sheet(headline, _STYLES.get(run.phase, "yellow"), tables, notes, _flat_job(run, figures))
 
 
-def sweep_sheet(name: str, status: Object) -> Sheet:
-    """`status.aggregate` may be the extract in a resource or the whole stored one."""
-    aggregate = status.get("aggregate", {})
-    variations = aggregate.get("variations") or aggregate.get("confidence", {}).get("variations", [])
-    level = aggregate.get("confidenceLevel") or aggregate.get("confidence", {}).get("level", 0)
-    stored = [(tag, stat) for each in variations for tag, stats in each["metrics"].items() for stat in stats]
-    figures = sorted({each for each in stored if each[1] != "unit"})
-    shown = (
-        figures if "confidence" in aggregate else [each for each in figures if _is_headline(each, aggregate)]
-    )
-    units = {tag: stats.get("unit") for each in variations for tag, stats in each["metrics"].items()}
+def _figures_table(figures: Figures) -> Table:
+    reported = {stat for metric in figures.metrics.values() for stat in metric.stats}
+    stats = [stat for stat in USUAL_STATS if stat in reported] + sorted(reported.difference(USUAL_STATS))
+    rows = [
+        [tag, metric.unit, *(figures.value(tag, stat) for stat in stats)]
+        for tag, metric in figures.metrics.items()
+    ]
+    return Table(["Metric", "Unit", *stats], rows)
+
+
+def _flat_job(run: Run, figures: Table) -> Table:
+    """Each row says how the run ended, since a CSV file has no other place for that."""
+    ending = {
+        "name": run.name,
+        "phase": run.phase,
+        "reason": run.reason,
+        "partial": run.partial,
+        "validity": "; ".join(each.reason for each in run.findings),
+        "requests": run.summary.total,
+        "failed": run.summary.failed,
+    }
+    rows = figures.rows or [[None] * len(figures.columns)]
+    return Table([*ending, *map(str.lower, figures.columns)], [[*ending.values(), *row] for row in rows])
+
+
+def _sweep_sheet(
+    ending: Run,
+    gate: GateStatus | None,
+    aggregate: Aggregate,
+    shown: list[Figure],
+    completed: int,
+    partial: list[str],
+) -> Sheet:
+    units = {tag: found.unit for each in aggregate.variations for tag, found in each.metrics.items()}
     titles = [
         f"{_SHORT_NAMES.get(tag, tag)} {stat}" + (" ms" if units[tag] == "ms" else "") for tag, stat in shown
     ]
-    table = Table(
+    means = Table(
         ["Variation", "Trials", "Failed", *titles, "Passed"],
         [
-            [
-                _label(each),
-                each["trials"],
-                each["failedTrials"],
-                *(_interval(_estimate(each, *figure)) for figure in shown),
-                each.get("feasible"),
-            ]
-            for each in variations
+            [v.title, v.trials, v.failed_trials, *(_interval(v.estimate(f)) for f in shown), v.feasible]
+            for v in aggregate.variations
         ],
-        f"Means over trials, ± their {level:.0%} interval",
+        f"Means over trials, ± their {aggregate.confidence_level:.0%} interval",
     )
     searches = Table(
         ["Search", "Outcome", "Passing", "Failing", "Probes"],
         [
             [
-                " ".join(filter(None, (each.get("scenario"), each.get("tier")))) or name,
-                each["outcome"],
-                *(_values(each.get(side, {})) for side in ("passing", "failing")),
-                each.get("probes"),
+                f"{each.scenario} {each.tier}".strip() or ending.name,
+                each.outcome,
+                *(side and short_label(side) for side in (each.passing, each.failing)),
+                each.probes,
             ]
-            for each in aggregate.get("searches", ())
+            for each in aggregate.searches or ()
         ],
     )
-    headline = f"{_headline('Sweep', name, status)}, {status.get('completedRuns', 0)} runs completed"
-    notes = list(_sweep_notes(name, status, variations))
+    columns, *rows = _variation_rows(aggregate)
     return Sheet(
-        headline,
-        _style(status),
-        [table, searches, _changes(status)],
-        notes,
-        _flat_sweep(status, variations, figures),
+        f"{_headline('Sweep', ending)}, {completed} runs completed",
+        _STYLES.get(ending.phase, "yellow"),
+        [means, searches, _changes(gate or GateStatus())],
+        [*_ending_notes(ending, gate), *_sweep_notes(ending, aggregate, partial)],
+        Table(["phase", *columns], [[ending.phase, *row] for row in rows]),
     )
 
 
-def _sweep_notes(name: str, status: Object, variations: list[Object]) -> Iterator[str]:
-    aggregate = status.get("aggregate", {})
-    yield from _ending_notes(status)
-    if "best" in aggregate:
-        yield f"Best: {_label(aggregate['best'])}"
-    if status.get("phase") == "Cancelled" or status.get("reason") == "FailurePolicy":
+def _sweep_notes(ending: Run, aggregate: Aggregate, partial: list[str]) -> Iterator[str]:
+    if aggregate.best:
+        yield f"Best: {aggregate.best.title}"
+    if ending.phase == "Cancelled" or ending.reason == "FailurePolicy":
         yield "Partial: the sweep ended before all its runs were made"
-    if partial := [run.get("childName", "") for run in status.get("runs", ()) if run.get("partial")]:
+    if partial:
         yield f"Partial runs, left out of the means: {', '.join(partial)}"
-    for each in variations:
-        yield from (f"Missed, {_label(each)}: {miss}" for miss in each.get("misses", ()))
-        if each.get("skipped"):
-            yield f"Skipped, {_label(each)}: {each['skipped']}"
     doubted: dict[str, list[str]] = {}
-    for each in variations:
-        for reason in each.get("validity", ()):
-            doubted.setdefault(reason, []).append(_label(each))
+    for each in aggregate.variations:
+        yield from (f"Missed, {each.title}: {miss}" for miss in each.misses)
+        yield from (f"Cannot tell, {each.title}: {reason}" for reason in each.undecided)
+        if each.skipped:
+            yield f"Skipped, {each.title}: {each.skipped}"
+        for reason in each.validity:
+            doubted.setdefault(reason, []).append(each.title)
     yield from (f"Validity, {reason}: {'; '.join(labels)}" for reason, labels in doubted.items())
-    if aggregate.get("truncated"):
-        yield f"Only the latest variations are shown; `results sweep/{name}` has them all"
+    if aggregate.truncated:
+        yield f"Only the latest variations are shown; `results sweep/{ending.name}` has them all"
 
 
-def _flat_job(name: str, status: Object, figures: Table) -> Table:
-    """Each row says how the run ended, since a CSV file has no other place for that."""
-    summary = status.get("summary", {})
-    ending = [
-        name,
-        status.get("phase"),
-        status.get("reason"),
-        bool(status.get("partial")),
-        "; ".join(each.get("reason", "") for each in status.get("validity", ())),
-        *(summary.get(count) for count in ("total_requests", "failed_requests")),
+def _variation_rows(aggregate: Aggregate) -> list[list[Any]]:
+    parts = [(figure, part) for figure in _figures(aggregate) for part in ("mean", "ci_low", "ci_high")]
+    header = ["index", "label", "trials", "failed_trials", "feasible", "validity"]
+    rows = [
+        [v.index, v.title, v.trials, v.failed_trials, v.feasible, "; ".join(v.validity)]
+        + [getattr(v.estimate(figure), part, None) for figure, part in parts]
+        for v in aggregate.variations
     ]
-    columns = ["name", "phase", "reason", "partial", "validity", "requests", "failed"]
-    rows = figures.rows or [[None] * len(figures.columns)]
-    return Table([*columns, *map(str.lower, figures.columns)], [[*ending, *row] for row in rows])
+    return [header + [f"{figure}.{part}" for figure, part in parts], *rows]
 
 
-def _flat_sweep(status: Object, variations: list[Object], figures: list[tuple[str, str]]) -> Table:
-    parts = {"mean": "mean", "ciLow": "ci_low", "ciHigh": "ci_high"}
-    columns = ["phase", "index", "label", "trials", "failed_trials", "feasible", "validity"]
-    return Table(
-        columns + [f"{tag}.{stat}.{part}" for tag, stat in figures for part in parts.values()],
-        [
-            [
-                status.get("phase"),
-                each["index"],
-                _label(each),
-                *(each.get(field) for field in ("trials", "failedTrials", "feasible")),
-                "; ".join(each.get("validity", ())),
-                *(_estimate(each, *figure).get(part) for figure in figures for part in parts),
-            ]
-            for each in variations
-        ],
-    )
+def _figures(aggregate: Aggregate) -> list[Figure]:
+    metrics = (pair for each in aggregate.variations for pair in each.metrics.items())
+    return sorted({Figure(tag, stat) for tag, found in metrics for stat in found.stats})
 
 
-def _is_headline(figure: tuple[str, str], aggregate: Object) -> bool:
-    watched = [
-        (each["metric"], each.get("stat")) for key in ("sla", "objectives") for each in aggregate.get(key, ())
-    ]
-    return figure in (*HEADLINE, *watched)
+def _interval(estimate: Estimate | None) -> str:
+    if estimate is None or estimate.half_width is None:
+        return cell_text(estimate and estimate.mean)
+    return f"{cell_text(estimate.mean)} ±{cell_text(estimate.half_width)}"
 
 
-def _headline(kind: str, name: str, status: Object) -> str:
-    phase, reason = status.get("phase", "Pending"), status.get("reason")
-    return f"{kind} {name}: {phase}" + (f" ({reason})" if reason and reason != phase else "")
+def _headline(kind: str, run: Run) -> str:
+    return f"{kind} {run.name}: {run.phase}" + ("" if run.reason in ("", run.phase) else f" ({run.reason})")
 
 
-def _style(status: Object) -> str:
-    return _STYLES.get(status.get("phase", ""), "yellow")
-
-
-def _ending_notes(status: Object) -> Iterator[str]:
-    if status.get("error"):
-        yield f"Cause: {status['error']}"
-    if status.get("gate", {}).get("changes") == [] and not status["gate"].get("baseline"):
+def _ending_notes(run: Run, gate: GateStatus | None) -> Iterator[str]:
+    if run.message and run.phase != "Cancelled":
+        yield f"Cause: {run.message}"
+    if gate and gate.changes == [] and not gate.baseline:
         yield "There was no baseline to compare with, so this run starts the series"
 
 
-def _real(value: Any) -> Any:
-    """The apiserver turns 20.0 into 20."""
-    return float(value) if isinstance(value, int) else value
-
-
-def _percent(fraction: float | None) -> str:
-    return "" if fraction is None else f"{fraction:+.1%}"
-
-
-def _changes(status: Object) -> Table:
-    gate = status.get("gate", {})
+def _changes(gate: GateStatus) -> Table:
     return Table(
         ["Metric", "Baseline", "Current", "Change", "Interval", "Verdict"],
-        [_change_row(change) for change in gate.get("changes", ())],
-        f"Against the baseline {gate.get('baseline', '')}",
+        [_change_row(change) for change in gate.changes or ()],
+        f"Against the baseline {gate.baseline}",
     )
 
 
-def _change_row(change: Object) -> list[Any]:
-    baseline, current, fraction, low, high, verdict = map(change.get, _CHANGE_FIELDS)
-    interval = "" if low is None or high is None else f"{_percent(low)} to {_percent(high)}"
-    metric = " ".join(filter(None, map(change.get, ("variation", "metricTag", "stat"))))
-    return [metric, _real(baseline), _real(current), _percent(fraction), interval, verdict]
-
-
-def _estimate(variation: Object, tag: str, stat: str) -> Object:
-    return dict(variation["metrics"].get(tag, {}).get(stat, {}))
-
-
-def _interval(estimate: Object) -> str:
-    mean = cell_text(_real(estimate.get("mean")))
-    return (
-        f"{mean} ±{cell_text(float(estimate['ciHigh'] - estimate['mean']))}" if "ciHigh" in estimate else mean
-    )
-
-
-def _values(variation: Object) -> str:
-    return ", ".join(
-        f"{path.rpartition('.')[2]}={value}" for path, value in variation.get("values", {}).items()
-    )
-
-
-def _label(variation: Object) -> str:
-    """A search numbers its probes, which says nothing of where they were."""
-    label = str(variation["label"])
-    return f"{label} ({_values(variation)})" if "search_iter_" in label else label
+def _change_row(row: GateChange) -> list[Any]:
+    name = " ".join(filter(None, (row.variation, row.metric_tag, row.stat)))
+    change = "" if row.change is None else f"{row.change:+.1%}"
+    interval = "" if row.low is None or row.high is None else f"{row.low:+.1%} to {row.high:+.1%}"
+    return [name, row.baseline, row.current, change, interval, row.verdict]

@@ -1,5 +1,7 @@
 """The routes that NVIDIA's `aiperf kube` calls. It sends no credentials, so only loopback serves them."""
 
+import asyncio
+
 import orjson
 from aiohttp import web
 
@@ -75,7 +77,7 @@ class _Runs:
             }
             for file in record.files
         ]
-        return web.json_response({"ready": bool(record.committed_at or record.closed_at), "files": files})
+        return web.json_response({"ready": bool(record.ended_at), "files": files})
 
     async def file(self, request: web.Request) -> web.StreamResponse:
         return await send_file(request, self._store, await self._record(request))
@@ -83,20 +85,20 @@ class _Runs:
     async def children(self, request: web.Request) -> web.Response:
         record = await self._record(request)
         _, data = await self._store.sweep_file(record.key, AGGREGATE)
-        aggregate = orjson.loads(data)
-        variations = {variation["index"]: variation for variation in aggregate["variations"]}
+        sweep = await asyncio.to_thread(record.sweep, data)
+        variations = {variation.index: variation for variation in sweep.variations}
         children = [
             {
                 "namespace": record.namespace,
-                "name": run["childName"],
-                "variationIndex": run["index"],
-                "variationLabel": variations[run["index"]]["label"],
-                "variationValues": orjson.dumps(variations[run["index"]]["values"]).decode(),
-                "trialIndex": run["trial"],
-                "childRunEpoch": str(run["childRunEpoch"]),
+                "name": each.run.name,
+                "variationIndex": each.index,
+                "variationLabel": variations[each.index].label,
+                "variationValues": orjson.dumps(variations[each.index].values).decode(),
+                "trialIndex": each.trial,
+                "childRunEpoch": str(each.epoch),
             }
-            for run in aggregate["runs"]
-            if "childName" in run
+            for each in sweep.runs
+            if each.run.name
         ]
         return web.json_response({"sweepRunEpoch": str(record.epoch), "children": children})
 
@@ -116,4 +118,4 @@ class _Runs:
 
 
 def _modified(run: RunEntry) -> int:
-    return int(run.committed_at or run.closed_at or run.created_at)
+    return int(run.ended_at or run.created_at)

@@ -3,8 +3,7 @@
 import asyncio
 from collections import OrderedDict
 
-from aiperf_operator.report.requests import Requests
-from aiperf_operator.service.subjects import bin_requests
+from aiperf_operator.report.requests import Requests, bin_requests
 from aiperf_operator.store.record import RunKey, StoredFile
 from aiperf_operator.store.runs import RunStore
 

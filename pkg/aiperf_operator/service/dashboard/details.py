@@ -7,20 +7,27 @@ from dataclasses import replace
 from aiohttp import web
 
 from aiperf_operator.compare.comparison import compare_sides
-from aiperf_operator.compare.runs import Run, Sweep
-from aiperf_operator.compare.sides import NotComparable, Side
+from aiperf_operator.compare.sides import (
+    ONE_SIDE,
+    NotComparable,
+    Side,
+    pairs_with_specs,
+    sides_of,
+    split_variation,
+)
+from aiperf_operator.model.aggregate import Sweep
+from aiperf_operator.model.run import Run
 from aiperf_operator.report.comparison import comparison_view
 from aiperf_operator.report.job import job_view
 from aiperf_operator.report.listing import Row, notice
 from aiperf_operator.report.page import View
 from aiperf_operator.report.requests import Requests
 from aiperf_operator.report.sweep import UNDER_WAY, sweep_view
-from aiperf_operator.service import subjects
 from aiperf_operator.service.access import Access
 from aiperf_operator.service.dashboard import params
 from aiperf_operator.service.dashboard.binning import SMALL_BYTES, Binning
 from aiperf_operator.service.dashboard.lists import is_live, live_row
-from aiperf_operator.store.record import Plural, RunRecord
+from aiperf_operator.store.record import AGGREGATE, Plural, RunRecord
 from aiperf_operator.store.runs import RunStore
 from controller_runtime import Key, Store
 from controller_runtime.meta import uid_of
@@ -44,19 +51,12 @@ class Details:
         if record is None:
             assert row is not None
             return job_view(row.run, None, progress=row.progress)
-        run, progress = subjects.run_of(record), None
+        run, progress = record.run(), None
         if row and record.verdict is None:  # status knows more than the record, until the run is judged
             run, progress = replace(row.run, run_id=run.run_id, spec=run.spec, image=run.image), row.progress
         requests, waiting = await self._requests(record, patient="report" in request.query)
-        files = [(file.name, file.size) for file in record.files]
-        return job_view(
-            run,
-            requests,
-            waiting=waiting,
-            progress=progress,
-            files=files,
-            files_path=f"{record.key.url}/files",
-        )
+        files, path = [(file.name, file.size) for file in record.files], f"{record.key.url}/files"
+        return job_view(run, requests, waiting=waiting, progress=progress, files=files, files_path=path)
 
     async def sweep(self, request: web.Request) -> View:
         record, row = await self._subject(request, "sweep")
@@ -68,13 +68,14 @@ class Details:
         async with self._large_page:
             sweep = await self._read_sweep(record)
             if row or sweep.phase in UNDER_WAY:  # the aggregate is stored only now and then
-                sweep.aggregate["phase"] = row.run.phase if row else "Deleted"
+                sweep = sweep.model_copy(update={"phase": row.run.phase if row else "Deleted"})
             return await asyncio.to_thread(sweep_view, sweep, progress=row.progress if row else None)
 
     async def compare(self, request: web.Request) -> View:
-        async def find_trial(trial: Run) -> RunRecord | None:
+        async def find_trial(trial: Run) -> Run | None:
             with suppress(web.HTTPForbidden):
-                return await self._record(request, trial.namespace, "aiperfjobs", trial.name, trial.run_id)
+                record = await self._record(request, trial.namespace, "aiperfjobs", trial.name, trial.run_id)
+                return record.run() if record else None
             return None
 
         if "a" not in request.query:
@@ -84,7 +85,7 @@ class Details:
             b = await self._sides(request, "b") if "b" in request.query else None
             if max(len(a), len(b or ())) > MAX_PAIRS:
                 raise NotComparable(f"more than {MAX_PAIRS} variations; use `aiperf-operator compare`")
-            pairs, left_over = await subjects.pairs_with_specs(a, b, find_trial, find_trial)
+            pairs, left_over = await pairs_with_specs(a, b, find_trial, find_trial)
             return await asyncio.to_thread(
                 lambda: comparison_view([compare_sides(*p) for p in pairs], left_over)
             )
@@ -108,22 +109,20 @@ class Details:
     ) -> RunRecord | None:
         """`run` is a run's id, a resource's UID, or empty for the latest."""
         await self._access.require(request, "get", plural, namespace, name)
-        entries = self._store.runs_of(namespace, plural, name)
-        found = [entry for entry in entries if run in ("", entry.uid, entry.run_id)]
-        return await self._store.record(found[-1].key) if found else None
+        return await self._store.find(namespace, plural, name, run or "latest")
 
     async def _requests(self, record: RunRecord, *, patient: bool) -> tuple[Requests | None, str]:
         """Or else why they are still to come."""
-        file = subjects.stored_file(record, subjects.records_name(record))
+        file = record.file(record.records_name)
         if file is None or not file.size:
             return None, ""
-        if file.size > SMALL_BYTES and not (record.committed_at or record.closed_at):
+        if file.size > SMALL_BYTES and not record.ended_at:
             return None, "They are drawn when the run ends."
         requests = await self._binning.get(record.key, file, None if patient else PATIENCE_SECONDS)
         return requests, "" if requests else "The per-request records are being read; this page will update."
 
     async def _read_sweep(self, record: RunRecord) -> Sweep:
-        file = subjects.stored_file(record, subjects.AGGREGATE)
+        file = record.file(AGGREGATE)
         if file is None:
             raise _not_stored(record.namespace, record.name)
         if file.size > MAX_AGGREGATE_BYTES:
@@ -131,7 +130,7 @@ class Details:
             raise web.HTTPUnprocessableEntity(text=f"this sweep is too large for the dashboard; {advice}")
         _, data = await self._store.sweep_file(record.key, file.name)
         try:
-            return await asyncio.to_thread(subjects.sweep_of, record, data)
+            return await asyncio.to_thread(record.sweep, data)
         except ValueError as error:
             raise web.HTTPUnprocessableEntity(text=f"cannot read {file.name}: {error}") from error
 
@@ -140,19 +139,20 @@ class Details:
         if len(references) > MAX_RUNS_A_SIDE:
             raise NotComparable(f"a side may have {MAX_RUNS_A_SIDE} runs")
         found: list[tuple[Run | Sweep, int | None]] = []
-        for reference, index in map(subjects.split_variation, references):
+        labels = []
+        for reference, index in map(split_variation, references):
             namespace, plural, name, run = params.reference(reference)
             if (record := await self._record(request, namespace, plural, name, run)) is None:
                 raise _not_stored(namespace, name)
+            labels.append(f"{name}@{record.run_id[:8]}")
             if plural == "aiperfjobs":
-                found.append((subjects.run_of(record), index))
+                found.append((record.run(), index))
             elif len(references) == 1:
                 found.append((await self._read_sweep(record), index))
             else:
-                raise NotComparable(subjects.ONE_SIDE)
-        first = found[0][0]
-        label = f"{first.name}@{first.run_id[:8]}" + (f" and {len(found) - 1} more" if found[1:] else "")
-        return await asyncio.to_thread(subjects.sides_of, label, found)
+                raise NotComparable(ONE_SIDE)
+        label = labels[0] + (f" and {len(labels) - 1} more" if labels[1:] else "")
+        return await asyncio.to_thread(sides_of, label, found)
 
 
 def _not_stored(namespace: str, name: str) -> web.HTTPNotFound:

@@ -1,62 +1,51 @@
 """The overview and the history."""
 
 import asyncio
-import re
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import replace
 
 from aiohttp import web
 
 from aiperf_operator.api import names
 from aiperf_operator.api.job_status import TERMINAL_PHASES
-from aiperf_operator.compare.runs import Run
+from aiperf_operator.model.aggregate import Aggregate
+from aiperf_operator.model.run import Run
 from aiperf_operator.report import words
 from aiperf_operator.report.listing import Paging, Row, history_view, overview
 from aiperf_operator.report.page import View
 from aiperf_operator.report.sweep import UNDER_WAY
 from aiperf_operator.service.access import Access
 from aiperf_operator.service.dashboard import params
-from aiperf_operator.service.subjects import AGGREGATE, PARALLEL_READS, run_of
-from aiperf_operator.store.record import RunEntry, RunKey, StoredFile
-from aiperf_operator.store.runs import RunStore
+from aiperf_operator.service.job_sync import slim_metadata
+from aiperf_operator.store.record import RunEntry
+from aiperf_operator.store.runs import PARALLEL_READS, RunStore
 from controller_runtime import Object, Store
 from controller_runtime.meta import labels_of, parse_time, pick, status_of, uid_of
 
 PAGE_ROWS = 50
 HISTORY_ROWS = 100
 MAX_SEARCH_WORDS = 10
-MAX_REMEMBERED_PHASES = 10_000
 _SWEEP_FIELDS = ("phase", "reason", "error", "completedRuns", "failedRuns", "maxTotalRuns")
-_PHASE = re.compile(rb'"phase":"(\w+)"')
 
 
 def slim_sweep(sweep: Object) -> Object:
-    metadata = pick(
-        sweep["metadata"], "namespace", "name", "uid", "resourceVersion", "labels", "creationTimestamp"
-    )
     status = status_of(sweep)
-    best = status.get("aggregate", {}).get("best")
-    winner = {"winner": words.short_label(best)} if best else {}
-    return {"metadata": metadata, "status": pick(status, *_SWEEP_FIELDS) | winner}
+    aggregate = Aggregate.from_status(status)
+    winner = {"winner": words.short_label(aggregate.best)} if aggregate and aggregate.best else {}
+    return {"metadata": slim_metadata(sweep), "status": pick(status, *_SWEEP_FIELDS) | winner}
 
 
 def live_row(kind: str, resource: Object) -> Row:
     """From a job's or a sweep's status alone."""
     metadata, status = resource["metadata"], status_of(resource)
-    phase = status.get("phase", "Pending")
-    issue = status.get("startupIssue", {})
-    ended = not is_live(kind, phase)
-    run = Run(
-        metadata["name"],
-        phase,
-        metadata["namespace"],
-        reason=status.get("reason") or issue.get("reason", "Waiting"),
-        message=status.get("error")
-        or ("" if ended else issue.get("message") or status.get("waitingFor", "")),
-        partial=status.get("partial", False),
-        summary=status.get("summary") or status.get("liveSummary") or {},
-        validity=status.get("validity", []),
+    run, issue = Run.from_status(status, metadata["name"]), status.get("startupIssue", {})
+    ended = not is_live(kind, run.phase)
+    waits_for = "" if ended else issue.get("message") or status.get("waitingFor", "")
+    run = replace(
+        run,
+        namespace=metadata["namespace"],
+        reason=run.reason or issue.get("reason", "Waiting"),
+        message=run.message or waits_for,
         labels=labels_of(resource),
         started_at=parse_time(metadata["creationTimestamp"]),
     )
@@ -66,7 +55,7 @@ def live_row(kind: str, resource: Object) -> Row:
     else:
         progress = status.get("requestsCompleted", 0), status.get("requestsTotal")
         detail = "" if ended else run.message
-    return Row(kind, run, progress if phase == "Running" else None, words.setting(detail, 120))
+    return Row(kind, run, progress if run.phase == "Running" else None, words.setting(detail, 120))
 
 
 def is_live(kind: str, phase: str) -> bool:
@@ -77,7 +66,6 @@ class Lists:
     def __init__(self, access: Access, store: RunStore, jobs: Store, sweeps: Store) -> None:
         self._access, self._store = access, store
         self._resources = {"job": jobs, "sweep": sweeps}
-        self._sweep_phases: dict[tuple[RunKey, float | None], str] = {}
 
     async def overview(self, request: web.Request) -> View:
         chosen, wanted_page = params.name(request, "namespace", required=False), params.page_number(request)
@@ -91,7 +79,7 @@ class Lists:
         matches = _search(request.query.get("q", ""), request.query.get("show", ""))
         live, past = await asyncio.to_thread(_select, entries, resources, visible, matches)
         paging = Paging.of(wanted_page, PAGE_ROWS, len(past))
-        rows = [await self._row(each) for each in past[paging.rows]]
+        rows = [each if isinstance(each, Row) else _stored_row(each) for each in past[paging.rows]]
         namespaces = sorted({namespace for namespace, _ in allowed})
         return overview(live[:PAGE_ROWS], len(live), rows, paging, namespaces, chosen)
 
@@ -101,7 +89,8 @@ class Lists:
         if label:
             await self._access.require(request, "list", "aiperfjobs", namespace)
             subject, (key, _, value) = label, label.partition("=")
-            entries = await asyncio.to_thread(_labelled, list(self._store.entries()), namespace, key, value)
+            stored = self._store.runs_in(namespace, "aiperfjobs")
+            entries = [each for each in reversed(stored) if each.labels.get(key) == value]
         else:
             subject = params.name(request, "name")
             await self._access.require(request, "get", "aiperfjobs", namespace, subject)
@@ -113,7 +102,7 @@ class Lists:
 
         async def read(entry: RunEntry) -> Run:
             async with slots:
-                return run_of(await self._store.record(entry.key))
+                return (await self._store.record(entry.key)).run()
 
         runs = await asyncio.gather(*map(read, entries[paging.rows]))
         return await asyncio.to_thread(history_view, namespace, subject, runs, paging)
@@ -143,25 +132,11 @@ class Lists:
             raise refusals[chosen]
         return allowed
 
-    async def _row(self, found: Row | RunEntry) -> Row:
-        if isinstance(found, Row):
-            return found
-        if found.plural == "aiperfjobs":
-            return Row("job", run_of(found))
-        return Row("sweep", replace(run_of(found), phase=await self._last_phase(found)))
 
-    async def _last_phase(self, sweep: RunEntry) -> str:
-        """Of a deleted sweep. Only its aggregate has it, in the first lines, so the rest is not parsed."""
-        if (identity := (sweep.key, sweep.committed_at)) not in self._sweep_phases:
-            start = b""
-            with suppress(FileNotFoundError):
-                start = await anext(self._store.stream(sweep.key, StoredFile(name=AGGREGATE, size=0)), b"")
-            found = _PHASE.search(start, 0, 1000)
-            if len(self._sweep_phases) >= MAX_REMEMBERED_PHASES:
-                self._sweep_phases.clear()
-            ended = found[1].decode() if found else "Running"
-            self._sweep_phases[identity] = "Deleted" if ended in UNDER_WAY else ended
-        return self._sweep_phases[identity]
+def _stored_row(entry: RunEntry) -> Row:
+    """A sweep that has no verdict is listed from its resource for as long as that exists."""
+    deleted = entry.kind == "sweep" and entry.verdict is None
+    return Row(entry.kind, replace(entry.run(), phase="Deleted") if deleted else entry.run())
 
 
 Matches = Callable[[str, str, str, dict[str, str]], bool]  # kind, name, status, labels
@@ -209,7 +184,7 @@ def _select(
             else:
                 past.append(replace(row, run=replace(row.run, run_id=stored.get(uid, ""))))
     for entry in entries:
-        kind, verdict = "job" if entry.plural == "aiperfjobs" else "sweep", entry.verdict
+        kind, verdict = entry.kind, entry.verdict
         if (entry.namespace, kind) in visible and (verdict or entry.uid not in shown):
             words_of_status = f"{verdict.phase} {verdict.reason}" if verdict else ""
             if matches(kind, entry.name, words_of_status, entry.labels):
@@ -219,8 +194,3 @@ def _select(
 
 def _started(found: Row | RunEntry) -> float:
     return (found.run.started_at or 0) if isinstance(found, Row) else found.created_at
-
-
-def _labelled(entries: Iterable[RunEntry], namespace: str, key: str, value: str) -> list[RunEntry]:
-    own = (each for each in entries if (each.namespace, each.plural) == (namespace, "aiperfjobs"))
-    return sorted((each for each in own if each.labels.get(key) == value), key=_started, reverse=True)

@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from aiperf_runner.leader import Leader
+from aiperf_runner.measure.figures import Figure
 from aiperf_runner.outcome import Outcome, Reason
 from aiperf_runner.plan import FIRST_POD_VARIABLE, Plan
 from aiperf_runner.pod import Pod
@@ -19,7 +20,7 @@ def main() -> None:
     index = int(os.environ.get("JOB_COMPLETION_INDEX", "0")) + int(os.environ.get(FIRST_POD_VARIABLE, "0"))
 
     def leave_word(outcome: Outcome) -> None:
-        termination_log.write_bytes(outcome.encode().encode())
+        termination_log.write_bytes(outcome.encode(needed=list(map(Figure.parse, plan.limited))).encode())
 
     with tempfile.TemporaryDirectory(prefix="aiperf-", ignore_cleanup_errors=True) as private:
         # The scratch volume may be the user's own, with the files of other pods and attempts on it.

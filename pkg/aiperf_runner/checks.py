@@ -5,8 +5,10 @@ from collections import Counter
 
 from aiperf_runner.engine.config import CORPUS_TOKENS
 from aiperf_runner.engine.output import Summary
+from aiperf_runner.measure.compute import CACHE_SHARE
 from aiperf_runner.measure.requests import Ending, RequestTable
 from aiperf_runner.measure.symptoms import Symptoms
+from aiperf_runner.measure.window import Window
 from aiperf_runner.plan import Plan
 from aiperf_runner.tally import Tally
 
@@ -28,15 +30,29 @@ class Throttling:
         self.share = max(shares)
 
 
-def find_symptoms(plan: Plan, tally: Tally, summary: Summary, throttled_share: float) -> Symptoms:
+def find_symptoms(
+    plan: Plan, tally: Tally, summary: Summary, windows: list[Window], throttled_share: float
+) -> Symptoms:
     at, seconds, failures = longest_outage(tally.table)
+    tokens, unsettled = tally.reader.disagreement, any(window.span is None for window in windows)
+    answers, output = max(tokens.requests, 1), max(tokens.server_output + tokens.hidden_reasoning, 1)
     return Symptoms(
         repeated=_repeated_share(plan, tally),
-        cache_hits=(summary.value("overall_usage_prompt_cache_read_pct") or 0) / 100,
+        cache_hits=(summary.value(CACHE_SHARE) or 0) / 100,
         throttled=throttled_share,
         start_lag_ms=summary.value("credit_to_start_latency", "p50") or 0,
         rate_shortfall=_rate_shortfall(plan, tally),
-        length_missed=(summary.value("osl_mismatch_count") or 0) / (summary.value("request_count") or 1),
+        length_missed=(tokens.too_short + tokens.too_long) / answers,
+        too_long=tokens.too_long / answers,
+        untimed=tokens.untimed / answers,
+        input_ratio=tokens.server_input / max(tokens.our_input, 1),
+        output_ratio=tokens.server_output / max(tokens.our_output, 1),
+        truncated=tokens.truncated / answers,
+        hidden_reasoning=tokens.hidden_reasoning / output,
+        not_streamed=tokens.not_streamed / output,
+        unsteady_requests=sum(window.left_out for window in windows) if unsettled else 0,
+        turn_requests=sum(window.turn for window in windows) if unsettled else 0,
+        backlog=max((window.backlog for window in windows), default=0),
         outage_at=at,
         outage_seconds=seconds,
         outage_failures=failures,
@@ -58,7 +74,7 @@ def _rate_shortfall(plan: Plan, tally: Tally) -> float:
     for phase in plan.phases:
         seen = tally.phases.get(phase.name)
         if phase.measured and phase.steady_rate and seen and seen.last_issued > seen.first_issued:
-            gaps = seen.completed - 1
+            gaps = seen.sent - 1
             shortfall = 1 - gaps / (seen.last_issued - seen.first_issued) / phase.steady_rate
             if shortfall > 4 / math.sqrt(gaps):
                 worst = max(worst, shortfall)

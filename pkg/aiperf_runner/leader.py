@@ -19,7 +19,7 @@ from aiperf_runner.nvidia_attach import AttachServer, has_the_port
 from aiperf_runner.outcome import Failure, Outcome, Reason
 from aiperf_runner.plan import ENGINE_API_PORT
 from aiperf_runner.pod import Pod
-from aiperf_runner.results import whole_figures, write_stretches
+from aiperf_runner.results import Results
 from aiperf_runner.tally import Tally
 
 RESET_RETRY_SECONDS = 60.0
@@ -56,13 +56,18 @@ class Leader:
         if self._roster:
             self._roster.dismiss()
         self._pod.processes.kill()
-        outcome = self._outcome(failure, exit_code)
+        while self._tally.catch_up():
+            pass
+        if failure is None:
+            self._tally.fail_the_unanswered()
+        results = Results(self._plan, self._tally.table)
+        outcome = self._outcome(results, failure, exit_code)
         counts = outcome.summary
         self._pod.console.say(f"{outcome.reason}: {counts.succeeded} succeeded, {counts.failed} failed")
         if self._delivery:
             leave_word(replace(outcome, storage_error="the pod was killed before its upload had ended"))
             self._report("shutdown")
-            write_stretches(self._plan, self._tally.table, self._pod.artifacts)
+            results.write_stretches(self._pod.artifacts)
             outcome = replace(outcome, storage_error=self._delivery.commit(outcome))
         self._attach.end(outcome.reason)
         return outcome
@@ -70,7 +75,7 @@ class Leader:
     def _locate_files(self, rendered: config.Config) -> None:
         self._summary_file, records_file = output.file_names(rendered)
         kept = [tag for tag in self._plan.metrics if not (tag == CHUNK_GAPS and self._plan.digest_latencies)]
-        self._tally = Tally(self._pod.artifacts / records_file, kept)
+        self._tally = Tally(self._pod.artifacts / records_file, kept, config.slos(rendered))
         if self._delivery:
             self._delivery.records_file = records_file
 
@@ -163,12 +168,10 @@ class Leader:
         while commands.MAIN not in pod.processes.exit_codes() and time.monotonic() < deadline:
             pod.pause()
 
-    def _outcome(self, failure: Failure | None, exit_code: int | None) -> Outcome:
+    def _outcome(self, results: Results, failure: Failure | None, exit_code: int | None) -> Outcome:
         pod, tally = self._pod, self._tally
-        while tally.catch_up():
-            pass
         summary = output.Summary(pod.artifacts / self._summary_file)
-        figures = whole_figures(self._plan, tally.table, summary)
+        figures = results.whole(summary)
         if exit_code == 0 and summary.whole and (failure is None or failure.reason == Reason.INTERRUPTED):
             failure = None  # a stop that came after the last request took nothing away
         elif failure is None and not (figures.error_rate == 1 and not summary.exists):
@@ -186,8 +189,9 @@ class Leader:
             reason=(failure.reason if failure else Reason.FINISHED).value,
             message=pod.scrubber.text(str(failure or "")),
             summary=figures,
+            steady=results.steady(),
             commonest_error=pod.scrubber.text(tally.commonest_error()),
-            symptoms=find_symptoms(self._plan, tally, summary, self._throttling.share),
+            symptoms=find_symptoms(self._plan, tally, summary, results.windows, self._throttling.share),
             engine_version=summary.engine_version,
         )
 

@@ -3,10 +3,12 @@
 import base64
 import json
 import zlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from aiperf_runner.measure.figures import Figures, Json, Steady
+from aiperf_runner.measure.compute import HEADLINE
+from aiperf_runner.measure.figures import Figure, Figures, Json, Steady
 from aiperf_runner.measure.symptoms import Symptoms
 
 # The kubelet keeps 4 KiB of a message, and 12 KiB for all of a pod's containers in equal shares.
@@ -54,18 +56,15 @@ class Outcome:
     engine_version: str = ""
     storage_error: str = ""
 
-    def encode(self, limit: int = TERMINATION_BYTES) -> str:
-        """JSON if that fits in `limit` bytes, or else compressed. Last, metrics go, from the end."""
-        outcome, tags = self, list(self.summary.metrics)
-        while True:
+    def encode(self, limit: int = TERMINATION_BYTES, needed: Sequence[Figure] = ()) -> str:
+        """JSON if that fits in `limit` bytes, or else compressed. Of the figures, the `needed` go last."""
+        for outcome in self._ever_smaller(needed):
             text = json.dumps(outcome._to_json(), separators=(",", ":"), ensure_ascii=False)
             if len(text.encode()) > limit:
                 text = _PACKED + base64.b85encode(zlib.compress(text.encode(), 9)).decode()
-            if len(text.encode()) <= limit or not tags:
-                return text
-            tags.pop()
-            steady = self.steady and replace(self.steady, figures=self.steady.figures.only(tags))
-            outcome = replace(self, summary=self.summary.only(tags), steady=steady)
+            if len(text.encode()) <= limit:
+                break
+        return text
 
     @staticmethod
     def decode(text: str) -> "Outcome | None":
@@ -94,6 +93,19 @@ class Outcome:
             return None
         return outcome if all(isinstance(each, str) for each in texts.values()) else None
 
+    def _ever_smaller(self, needed: Sequence[Figure]) -> Iterator["Outcome"]:
+        yield self
+        summary, steady = self.summary, self.steady
+        judged = steady.figures.metrics.keys() if steady and steady.judged else set()
+        # Metrics go from the end. First, though, those beyond the headline keep only what is judged.
+        tags = list(dict.fromkeys([*(figure.metric for figure in needed), *summary.metrics]))
+        spare = {figure.metric for figure in needed} - set(HEADLINE)
+        summary = _trimmed(summary.only(tag for tag in tags if tag not in spare & judged), spare, needed)
+        steady = steady and replace(steady, figures=_trimmed(steady.figures, spare, needed))
+        for count in reversed(range(len(tags) + 1)):
+            kept = steady and replace(steady, figures=steady.figures.only(tags[:count]))
+            yield replace(self, summary=summary.only(tags[:count]), steady=kept)
+
     def _to_json(self) -> Json:
         data: Json = {
             name: getattr(self, name).encode(errors="replace")[:most].decode(errors="ignore")
@@ -102,6 +114,16 @@ class Outcome:
         data |= {"summary": self.summary.to_json(), "symptoms": self.symptoms.to_json()}
         data["steady"] = self.steady and self.steady.to_json()
         return {name: value for name, value in data.items() if value or name == "reason"}
+
+
+def _trimmed(figures: Figures, tags: set[str], needed: Sequence[Figure]) -> Figures:
+    metrics = dict(figures.metrics)
+    for tag in tags & metrics.keys():
+        stats = {"min", "max", *(figure.stat for figure in needed if figure.metric == tag)}
+        metrics[tag] = replace(
+            metrics[tag], stats={s: v for s, v in metrics[tag].stats.items() if s in stats}
+        )
+    return replace(figures, metrics=metrics)
 
 
 def _first_releases_summary(data: Json) -> Json:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from aiperf_runner.measure.window import Load
+
 FIRST_POD_VARIABLE = "AIPERF_RUNNER_FIRST_POD"  # the number of the pod whose completion index is 0
 FLEET_PORT = 7070
 ENGINE_API_PORT = 9090
@@ -38,6 +40,7 @@ class Phase:
     requests: int | None = None
     # Set only if nothing but the load generator itself could keep requests from leaving at this rate.
     steady_rate: float | None = None
+    load: Load = field(default_factory=Load)
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class Plan:
     stall_seconds: float  # 0 never gives up
     grace_seconds: float  # from SIGTERM to SIGKILL
     metrics: list[str] = field(default_factory=list)  # that the outcome must hold, with every statistic
+    limited: list[str] = field(default_factory=list)  # as TAG.STAT: what it holds even if it is short of room
+    judges_steady: bool = True
     secret_variables: list[str] = field(default_factory=list)
     prompts_are_marked: bool = False  # the engine makes each prompt unique
     fresh_seed: bool = False
@@ -62,7 +67,7 @@ class Plan:
     @staticmethod
     def read(path: Path) -> "Plan":
         fields = json.loads(path.read_bytes())
-        fields["phases"] = [Phase(**phase) for phase in fields["phases"]]
+        fields["phases"] = [Phase(**phase | {"load": Load(**phase["load"])}) for phase in fields["phases"]]
         fields["results"] = fields["results"] and Results(**fields["results"])
         fields["fleet"] = fields["fleet"] and Fleet(**fields["fleet"])
         return Plan(**fields)

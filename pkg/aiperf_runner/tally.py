@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from aiperf_runner.engine.records import RecordReader
 from aiperf_runner.measure.compute import RATES, count, measure, metrics_to_keep, whole_spans
 from aiperf_runner.measure.figures import Figures, Metric, rounded
 from aiperf_runner.measure.requests import Ending, Request, RequestTable
+from aiperf_runner.measure.unfinished import unanswered
 
 READ_BYTES = 2**20
 MIN_HANG_SECONDS = 5
@@ -18,6 +19,7 @@ LIVE_SAMPLE = 1000  # requests; live figures must take no CPU from the load
 
 @dataclass
 class PhaseTally:
+    sent: int = 0
     completed: int = 0
     errors: int = 0
     first_issued: float = math.inf
@@ -26,12 +28,14 @@ class PhaseTally:
     slowest: float = 0.0
 
     def add(self, request: Request) -> None:
-        self.completed += 1
         self.errors += request.ending is Ending.FAILED
         self.first_issued = min(self.first_issued, request.issued)
         self.last_issued = max(self.last_issued, request.issued)
-        self.last_ended = max(self.last_ended, request.ended)
-        self.slowest = max(self.slowest, request.ended - request.issued)
+        self.sent += 1
+        if request.ending is not Ending.UNFINISHED:
+            self.completed += 1
+            self.last_ended = max(self.last_ended, request.ended)
+            self.slowest = max(self.slowest, request.ended - request.issued)
 
     def hang_before(self, end: float) -> float:
         """How long no request had ended by `end`, if neither slow answers nor sparse arrivals explain it."""
@@ -40,11 +44,11 @@ class PhaseTally:
 
 
 class Tally:
-    def __init__(self, path: Path, wanted: Collection[str]) -> None:
+    def __init__(self, path: Path, wanted: Collection[str], slos: Mapping[str, float]) -> None:
         self.current_phase = ""
         self.phases: dict[str, PhaseTally] = defaultdict(PhaseTally)  # warm-ups too; the rest leaves them out
         self.table = RequestTable(metrics := metrics_to_keep(wanted))
-        self.reader = RecordReader(metrics)
+        self.reader = RecordReader(metrics, slos)
         self.table.units = self.reader.units
         self.sessions = self.repeated_sessions = 0
         self._path = path
@@ -67,6 +71,14 @@ class Tally:
             self._add(request)
         return bool(chunk)
 
+    def fail_the_unanswered(self) -> None:
+        """Once the load is over."""
+        for row in unanswered(self.table):
+            self.table.endings[row] = Ending.FAILED
+            self._count_error(
+                "NoAnswer", f"nothing had come after {self.table.length(row):.1f} s, when the duration ended"
+            )
+
     def live_figures(self) -> Figures:
         """The counts are exact. The rest comes from an even sample."""
         stride = len(self.table) // LIVE_SAMPLE + 1
@@ -78,7 +90,7 @@ class Tally:
     def hang(self, cut_off: dict[str, float]) -> str | None:
         """Without this, a run with a duration would pass on what it measured before the server hung."""
         for name, end in cut_off.items():
-            if name in self.phases:
+            if name in self.phases and self.phases[name].completed:
                 if silence := self.phases[name].hang_before(end):
                     return (
                         f"no request ended in the last {silence:.0f} s of the phase {name}; check the server"
@@ -93,12 +105,15 @@ class Tally:
         [(kind, count)] = self._errors.most_common(1)
         return f"{kind} ({count} times): {self._error_examples[kind]}"
 
+    def _count_error(self, kind: str, message: str) -> None:
+        self._errors[kind] += 1
+        self._error_examples.setdefault(kind, message)
+
     def _add(self, request: Request) -> None:
         self.current_phase = request.phase
         self.phases[request.phase].add(request)
         if request.ending is Ending.FAILED:
-            self._errors[request.error_kind] += 1
-            self._error_examples.setdefault(request.error_kind, request.error_message)
+            self._count_error(request.error_kind, request.error_message)
         if request.conversation is not None:
             if request.measured:
                 self.sessions += 1

@@ -646,6 +646,12 @@ spec:
                         threshold:
                           description: The limit, in the metric's own unit.
                           type: number
+                  window:
+                    description: 'What limits, gates and sweeps go by: the steady window, or the whole run. Default: steady.'
+                    enum:
+                    - steady
+                    - whole
+                    type: string
                   baseline:
                     description: Fail if the results are worse than an earlier run's.
                     type: object

@@ -15,13 +15,19 @@ MAX_THROTTLED = 0.10
 MAX_START_LAG_MS = 50
 MAX_RATE_SHORTFALL = 0.05
 MAX_LENGTH_MISSED = 0.10
+MAX_UNTIMED = 0.25
+MAX_TRUNCATED = 0.01
+MAX_COUNT_DIFFERENCE = 0.10
 MIN_OUTAGE_SECONDS, MIN_OUTAGE_FAILURES = 3, 5
 
 
 def findings(run: Run, symptoms: Symptoms, thresholds: Thresholds) -> Iterator[Finding]:
     messages = {
+        Flaw.QUEUE_GROWING: _queue_growing(symptoms),
         Flaw.PROMPTS_REPEATED: _prompts_repeated(symptoms),
         Flaw.GENERATOR_OVERLOADED: _generator_overloaded(symptoms),
+        **_token_findings(symptoms),
+        Flaw.NOT_SETTLED: _not_settled(symptoms, thresholds),
         Flaw.OUTPUT_LENGTH_MISSED: _length_missed(symptoms),
         Flaw.TOO_FEW_SAMPLES: _too_few_samples(run, thresholds),
         Flaw.OUTAGE: _outage(symptoms) if run.summary.error_rate <= thresholds.max_error_rate else None,
@@ -51,13 +57,78 @@ def _generator_overloaded(seen: Symptoms) -> str | None:
     return f"the load generator {' and '.join(evidence)}; {advice}" if evidence else None
 
 
+def _queue_growing(seen: Symptoms) -> str | None:
+    if not seen.backlog:
+        return None
+    return (
+        f"the queue never stopped growing, and {seen.backlog:.0f} requests were waiting at the end; "
+        "the server cannot keep up with this rate, so its latencies depend on how long the run lasts"
+    )
+
+
+def _not_settled(seen: Symptoms, thresholds: Thresholds) -> str | None:
+    if not seen.turn_requests or seen.backlog or thresholds.window == "whole":
+        return None
+    samples = max((samples_needed(each.stat) for _, each in thresholds.figures()), default=1)
+    needed = seen.unsteady_requests + max(2 * seen.turn_requests, samples)
+    return (
+        "the run was too short to settle, so its figures are mostly those of the load's own start and drain; "
+        f"send at least {needed:.0f} requests"
+    )
+
+
+def _token_findings(seen: Symptoms) -> dict[Flaw, str]:
+    found = {}
+    if seen.untimed > MAX_UNTIMED:
+        found[Flaw.NO_TOKEN_TIMINGS] = (
+            f"{seen.untimed:.0%} of the answers came in one piece, so they have no token timings; "
+            "a proxy buffers the stream, or the server does not stream these requests; "
+            "turn the proxy's buffering off, or set `stream: true` in raw payloads"
+        )
+    if seen.hidden_reasoning > MAX_COUNT_DIFFERENCE / 2:
+        found[Flaw.HIDDEN_REASONING] = (
+            f"{seen.hidden_reasoning:.0%} of the output tokens were reasoning that is never streamed; "
+            "they count "
+            "in throughput and in the time to first token, and not in the inter-token latency"
+        )
+    if seen.not_streamed > MAX_COUNT_DIFFERENCE:
+        found[Flaw.TOKENS_NOT_STREAMED] = (
+            f"{seen.not_streamed:.0%} of the output tokens that the server counted never came in the stream, "
+            "so the time between tokens is not known; have the server stream its reasoning, "
+            "and check that the tokenizer is the model's"
+        )
+    elif seen.output_ratio and abs(seen.output_ratio - 1) > 1.5 * MAX_COUNT_DIFFERENCE:
+        found[Flaw.TOKENIZER_MISMATCH] = (
+            f"the server counted {seen.output_ratio:.2f} times our output tokens; "
+            "the figures use its counts, "
+            "but prompts were sized by ours; set tokenizer.name to the model's"
+        )
+    if seen.truncated > MAX_TRUNCATED:
+        found[Flaw.PROMPTS_TRUNCATED] = (
+            f"the server cut {seen.truncated:.0%} of the prompts short, "
+            f"and read {seen.input_ratio:.0%} of the "
+            "tokens sent; raise its context length, or send shorter prompts"
+        )
+    elif seen.input_ratio and abs(seen.input_ratio - 1) > MAX_COUNT_DIFFERENCE:
+        template = "its chat template adds tokens (tokenizer.applyChatTemplate allows for them), or "
+        found[Flaw.INPUT_LENGTH_DIFFERS] = (
+            f"the server counted {seen.input_ratio:.2f} times our input tokens, "
+            "and the figures use its count; "
+            f"{template if seen.input_ratio > 1 else ''}tokenizer.name is not the model's"
+        )
+    return found
+
+
 def _length_missed(seen: Symptoms) -> str | None:
     if seen.length_missed <= MAX_LENGTH_MISSED:
         return None
-    return (
-        f"{seen.length_missed:.0%} of the answers missed the asked length; "
-        "set endpoint.extra.ignore_eos or min_tokens, and check that the tokenizer is the model's"
-    )
+    if seen.too_long > seen.length_missed / 2:
+        cause = "the server ignores the limit; try endpoint.useLegacyMaxTokens"
+    else:
+        cause = (
+            "the server stops early; set endpoint.extra.ignore_eos or min_tokens, or raise its context length"
+        )
+    return f"{seen.length_missed:.0%} of the answers missed the asked length; {cause}"
 
 
 def _too_few_samples(run: Run, thresholds: Thresholds) -> str | None:

@@ -1,16 +1,23 @@
 """The one judge of limits. Jobs, sweeps, searches, gates and pages all ask it."""
 
 import math
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from aiperf_operator.api.metrics import is_one_figure, samples_needed
+from aiperf_operator.api.metrics import (
+    is_between_tokens,
+    is_one_figure,
+    is_timed,
+    needs_streaming,
+    rests_on_engines_count,
+    samples_needed,
+)
 from aiperf_operator.model.findings import Flaw
 from aiperf_operator.model.limit import Limit
 from aiperf_operator.model.run import Run
 from aiperf_runner.measure.figures import RANKS, Figure, Figures, Metric
+from aiperf_runner.measure.requests import LATENCY
 
 
 class Verdict(StrEnum):
@@ -49,18 +56,29 @@ class Doubt:
 
 @dataclass(frozen=True, slots=True)
 class _Effect:
-    metrics: str  # a pattern of those that a finding falsifies
+    falsifies: Callable[[str], bool]  # given a metric
     only_flatters: bool
 
 
 _EFFECTS = {
-    Flaw.GENERATOR_OVERLOADED: _Effect("", only_flatters=False),
+    Flaw.GENERATOR_OVERLOADED: _Effect(lambda _: True, only_flatters=False),
+    Flaw.NOT_SETTLED: _Effect(is_timed, only_flatters=False),
+    Flaw.NO_TOKEN_TIMINGS: _Effect(needs_streaming, only_flatters=False),
+    Flaw.TOKENS_NOT_STREAMED: _Effect(is_between_tokens, only_flatters=True),
+    Flaw.PROMPTS_TRUNCATED: _Effect(is_timed, only_flatters=True),
+    Flaw.TOKENIZER_MISMATCH: _Effect(rests_on_engines_count, only_flatters=False),
 }
 
 
 def judge(limit: Limit, run: Run) -> Judgement:
     if not run.whole:
         return Judgement(Verdict.CANNOT_TELL, ("the run was not measured to its end",))
+    # Whatever the figure is so far, it would not last. A floor on throughput asks only what got through.
+    if (overload := run.finding(Flaw.QUEUE_GROWING)) and not (
+        is_one_figure(limit.metric) and not limit.is_ceiling
+    ):
+        verdict = Verdict.CANNOT_TELL if run.finding(Flaw.GENERATOR_OVERLOADED) else Verdict.MISSED
+        return Judgement(verdict, (overload.message,))
     figures = run.figures_of(limit.metric)
     name, wanted = f"{limit.metric} {limit.stat}", f"wanted {limit.op} {limit.threshold:g}"
     value, doubt = observed(limit, figures), doubt_about(limit.figure, run)
@@ -107,9 +125,9 @@ def doubt_about(figure: Figure, run: Run) -> Doubt | None:
     doubts = [
         Doubt(finding.message, effect.only_flatters)
         for flaw, effect in _EFFECTS.items()
-        if (finding := run.finding(flaw)) and re.search(effect.metrics, figure.metric)
+        if (finding := run.finding(flaw)) and effect.falsifies(figure.metric)
     ]
-    if shortage := too_few_samples(figure, run):
+    if shortage := too_few_samples(figure, run) or _overdue(figure, run):
         doubts.append(Doubt(shortage, can_show_a_miss=True))
     return min(doubts, key=lambda each: each.can_show_a_miss, default=None)
 
@@ -118,7 +136,21 @@ def too_few_samples(figure: Figure, run: Run) -> str | None:
     samples, needed = run.figures_of(figure.metric).counted, samples_needed(figure.stat)
     if not 0 < samples < needed or is_one_figure(figure.metric):
         return None
+    if left_out := run.summary.counted - samples:
+        return f"{samples} steady requests cannot show a {figure.stat}; send at least {needed + left_out}"
     return f"{samples} requests cannot show a {figure.stat}; send at least {needed}"
+
+
+def _overdue(figure: Figure, run: Run) -> str | None:
+    figures = run.figures_of(figure.metric)
+    share = figures.overdue / max(figures.counted + figures.overdue, 1)
+    depends_on_them = figure.metric == LATENCY or is_between_tokens(figure.metric)
+    if not (share and depends_on_them and RANKS.get(figure.stat, 1) > 1 - share):
+        return None
+    return (
+        f"{figures.overdue} requests were still open at the end, after far longer than any other took; "
+        "give the phase a gracePeriod"
+    )
 
 
 def observed(limit: Limit, figures: Figures) -> float | None:

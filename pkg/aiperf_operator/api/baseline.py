@@ -11,6 +11,8 @@ from aiperf_operator.api.metrics import better, stat_problems
 
 MAX_METRICS = 32
 
+Window = Literal["steady", "whole"]
+
 
 class GatedMetric(Model):
     metric_tag: str = Field(min_length=1, description="The metric, such as time_to_first_token.")
@@ -37,6 +39,7 @@ class Measurement(Model):
     format_version: Literal[1] = Field(1, description="Version of this format.")
     name: str = Field(description="The run, for messages.")
     spec: dict[str, Any] = Field(description="Its spec, to check that the workloads are the same.")
+    window: Window = Field("whole", description="What the samples cover. A run is compared on the same.")
     findings: list[str] = Field(default_factory=list, description="Reasons of its validity findings.")
     samples: dict[str, dict[str, list[float]]] = Field(
         description="By variation, then by TAG.STAT: a value for each trial of a sweep, "

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field, PlainValidator, WithJsonSchema
 
 from aiperf_operator.api.base import Model, Rule, optional
-from aiperf_operator.api.baseline import Baseline, GatedMetric
+from aiperf_operator.api.baseline import Baseline, GatedMetric, Window
 from aiperf_operator.api.errors import Problem
 from aiperf_operator.api.metrics import default_stat, stat_problems
 from aiperf_operator.api.pod_template import PodTemplate
@@ -49,6 +49,9 @@ class SLAFilter(Model):
 class Thresholds(Model):
     max_error_rate: float = Field(0.05, ge=0, le=1, description="Largest share of requests that may fail.")
     sla: list[SLAFilter] = Field(default_factory=list, description="Limits that the results must all meet.")
+    window: Window = Field(
+        "steady", description="What limits, gates and sweeps go by: the steady window, or the whole run."
+    )
     baseline: Baseline | None = optional("Fail if the results are worse than an earlier run's.")
 
     def figures(self) -> Iterator[tuple[str, SLAFilter | GatedMetric]]:

@@ -29,6 +29,27 @@ _STREAMED = re.compile(
     r"time_to_(first|second|first_output)_token|inter_(token|chunk)_latency|decode_duration"
     r"|(output_token|prefill)_throughput_per_user|stream_(setup|prefill)_latency"
 )
+_NOT_TIMED = re.compile(
+    r"_count$|error_rate$|_requests$|^total_(isl|osl)$|_tokens$|_length$|^benchmark_duration$"
+)
+_BETWEEN_TOKENS = re.compile(r"inter_(token|chunk)_latency|output_token_throughput_per_user|decode_duration")
+_BY_ENGINES_COUNT = re.compile(
+    r"^(effective|active)_.*throughput|^tokens_in_flight$|_per_(\w+_)?token|tokens_per"
+)
+
+
+def is_timed(metric: str) -> bool:
+    """Whether it depends on how fast the server was. A count or a length does not."""
+    return _NOT_TIMED.search(metric) is None
+
+
+def is_between_tokens(metric: str) -> bool:
+    return _BETWEEN_TOKENS.fullmatch(metric) is not None
+
+
+def rests_on_engines_count(metric: str) -> bool:
+    """Whether only the engine can work it out, which it does from its own tokenizer's counts."""
+    return _BY_ENGINES_COUNT.search(metric) is not None
 
 
 def is_one_figure(metric: str) -> bool:

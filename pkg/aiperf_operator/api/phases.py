@@ -2,7 +2,9 @@
 
 import math
 import re
+import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainValidator, WithJsonSchema, field_validator
@@ -95,6 +97,15 @@ class Phase(EngineModel):
     def model_post_init(self, context: Any, /) -> None:
         if self.type == "concurrency" and self.concurrency is None:
             self.concurrency = 1
+
+    @property
+    def ramp_seconds(self) -> float:
+        """Of the longest ramp. One that only the pod can read counts as none."""
+        longest = 0.0
+        for ramp in (self.concurrency_ramp, self.prefill_ramp, self.rate_ramp):
+            with suppress(ValueError):
+                longest = max(longest, _seconds(ramp.get("duration") if isinstance(ramp, dict) else ramp))
+        return min(longest, sys.float_info.max)
 
     def default_requests(self) -> int | None:
         """The request count for a phase that would otherwise never stop."""

@@ -14,6 +14,14 @@ class Flaw(StrEnum):
     OUTPUT_LENGTH_MISSED = "OutputLengthMissed"
     TOO_FEW_SAMPLES = "TooFewSamples"
     OUTAGE = "Outage"
+    NOT_SETTLED = "NotSettled"
+    QUEUE_GROWING = "QueueGrowing"
+    NO_TOKEN_TIMINGS = "NoTokenTimings"
+    PROMPTS_TRUNCATED = "PromptsTruncated"
+    TOKENIZER_MISMATCH = "TokenizerMismatch"
+    INPUT_LENGTH_DIFFERS = "InputLengthDiffers"
+    HIDDEN_REASONING = "HiddenReasoning"
+    TOKENS_NOT_STREAMED = "TokensNotStreamed"
 
 
 @dataclass(frozen=True, slots=True)

@@ -103,6 +103,8 @@ class Binner:
         )
 
     def _add(self, request: Request) -> None:
+        if request.ending is Ending.UNFINISHED:
+            return
         if request.ending is Ending.CANCELLED:
             self._cancelled += 1
             return

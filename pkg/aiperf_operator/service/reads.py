@@ -11,6 +11,7 @@ from aiperf_operator.service.access import NAME, Access
 from aiperf_operator.store.record import Plural, RunEntry, RunRecord, StoredFile
 from aiperf_operator.store.runs import RunStore
 from aiperf_runner.engine.records import RecordReader
+from aiperf_runner.measure.requests import Ending
 
 MAX_VALUES = 200_000
 
@@ -107,7 +108,11 @@ def _file_headers(file: StoredFile) -> dict[str, str]:
 
 
 def _values(reader: RecordReader, chunk: bytes, tag: str) -> list[float]:
-    return [each.values[tag] for each in reader.feed(chunk) if each.measured and tag in each.values]
+    return [
+        each.values[tag]
+        for each in reader.feed(chunk)
+        if each.measured and each.ending is Ending.SUCCEEDED and tag in each.values
+    ]
 
 
 def _find(record: RunRecord, name: str) -> StoredFile:

@@ -8,6 +8,7 @@ from aiperf_operator.workload.pod import TOKEN_FILE, grace_seconds
 from aiperf_operator.workload.prompts import Prompts
 from aiperf_operator.workload.sizing import Sizing, peak_rate
 from aiperf_runner import plan
+from aiperf_runner.measure.window import Load, Pacing
 from controller_runtime import Object
 from controller_runtime.meta import annotations_of, key_of, uid_of
 
@@ -48,6 +49,10 @@ def run_plan(
         stall_seconds=_stall_seconds(resolved),
         grace_seconds=grace_seconds(job["spec"]),
         metrics=list(dict.fromkeys(metrics)),
+        limited=list(
+            dict.fromkeys(f"{each.metric_tag}.{each.stat}" for _, each in spec.thresholds.figures())
+        ),
+        judges_steady=spec.thresholds.window == "steady",
         secret_variables=[
             variable["name"]
             for variable in spec.pod_template.env
@@ -87,7 +92,17 @@ def _phase(phase: Phase) -> plan.Phase:
     unhindered = phase.type in ("constant", "poisson") and not (
         phase.concurrency or phase.prefill_concurrency or shaped
     )
-    return plan.Phase(phase.name, phase.kind != "warmup", phase.requests, phase.rate if unhindered else None)
+    return plan.Phase(
+        phase.name, phase.kind != "warmup", phase.requests, phase.rate if unhindered else None, _load(phase)
+    )
+
+
+def _load(phase: Phase) -> Load:
+    if phase.type == "fixed_schedule" or phase.rate_series or (phase.model_extra or {}).get("adaptiveScale"):
+        return Load(Pacing.SCRIPTED)
+    pacing = Pacing.USERS if phase.type == "concurrency" else Pacing.RATE
+    by_sessions = bool(phase.sessions) and not (phase.requests or phase.duration)
+    return Load(pacing, phase.concurrency or 1, phase.ramp_seconds, by_sessions)
 
 
 def _stall_seconds(resolved: ResolvedJob) -> float:

@@ -6,6 +6,7 @@ import math
 import re
 import secrets
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -92,10 +93,19 @@ def _injected(variables: Mapping[str, str], name: str, shape: type, word: str) -
 
 
 def needs_rendering(config: Config) -> bool:
-    """Whether the runner must ask the engine what the endpoint or the model's name expands to."""
-    parts = [config["benchmark"].get(part) for part in ("endpoint", "models")]
+    """Whether the runner must ask the engine what the few fields that it reads expand to."""
+    parts = [config["benchmark"].get(part) for part in ("endpoint", "models", "slos")]
     parts.append(config["benchmark"]["artifacts"].get("prefix"))
     return re.search(r"\$\{|\{\{|\{%", json.dumps(parts)) is not None
+
+
+def slos(config: Config) -> dict[str, float]:
+    """Without those that are still templates."""
+    found = {}
+    for tag, threshold in (config["benchmark"].get("slos") or {}).items():
+        with suppress(ValueError):
+            found[tag] = float(threshold)
+    return found
 
 
 def to_yaml(value: Any) -> str:

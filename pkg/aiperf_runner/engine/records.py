@@ -2,23 +2,64 @@
 
 import io
 import json
-from collections.abc import Callable, Collection, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from aiperf_runner.measure.requests import CHUNK_GAPS, Ending, Request
+from aiperf_runner.measure.requests import (
+    CHUNK_GAPS,
+    GOOD,
+    INPUT_TOKENS,
+    LATENCY,
+    OUTPUT_TOKENS,
+    TTFT,
+    Ending,
+    Request,
+)
+from aiperf_runner.measure.tokens import Counts, Disagreement, use_server_counts
 
 MAX_LINE_BYTES = 32 * 2**20
 
 Record = dict[str, Any]
 
 
-class RecordReader:
-    """`feed` takes the file's bytes in pieces of any size. Requests get the values of `metrics`."""
+# Always read, as the token counts and the checks of them need these.
+_NEEDED = (
+    *(
+        TTFT,
+        LATENCY,
+        INPUT_TOKENS,
+        OUTPUT_TOKENS,
+        CHUNK_GAPS,
+        "osl_mismatch_diff_pct",
+        "reasoning_token_count",
+    ),
+    *("usage_prompt_tokens", "usage_completion_tokens", "usage_reasoning_tokens"),
+)
+_BETTER_HIGHER = re.compile("throughput|_sequence_length$|_token_count$|^usage_.*_tokens$")  # to the engine
 
-    def __init__(self, metrics: Collection[str], decode: Callable[[bytes], Record] = json.loads) -> None:
+
+def tags_read(metrics: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys([*_NEEDED, *metrics]))
+
+
+class RecordReader:
+    """`feed` takes the file's bytes in pieces of any size. Requests get the values of `metrics`, at least.
+
+    `slos` are those of the engine's config. It judges them on its own token counts, so they are judged again.
+    """
+
+    def __init__(
+        self,
+        metrics: Iterable[str],
+        slos: Mapping[str, float] | None = None,
+        decode: Callable[[bytes], Record] = json.loads,
+    ) -> None:
         self.unreadable = 0  # lines
         self.units: dict[str, str] = {}
-        self._metrics = metrics
+        self.disagreement = Disagreement()
+        self._slos = slos or {}
+        self._metrics = tags_read([*metrics, *self._slos])
         self._decode = decode
         self._unfinished = b""
 
@@ -51,6 +92,11 @@ class RecordReader:
         )
         if error is None:
             self._read_values(record.get("metrics", {}), request)
+            use_server_counts(request, counts := _counts(request.values))
+            if request.measured:
+                self.disagreement.add(request, counts)
+            if self._slos:
+                request.values[GOOD] = all(_meets(request.values, *slo) for slo in self._slos.items())
         elif about.get("was_cancelled"):
             request.ending = Ending.CANCELLED
         else:
@@ -67,3 +113,23 @@ class RecordReader:
                     request.chunk_gaps = value
                 elif not isinstance(value, list):
                     request.values[tag] = float(value)
+
+
+def _counts(values: dict[str, float]) -> Counts:
+    ours, off_by = values.get(OUTPUT_TOKENS), values.get("osl_mismatch_diff_pct")
+    return Counts(
+        our_input=values.get(INPUT_TOKENS),
+        our_output=ours,
+        server_input=values.get("usage_prompt_tokens"),
+        server_output=values.get("usage_completion_tokens"),
+        hidden_reasoning=0
+        if values.get("reasoning_token_count")
+        else values.get("usage_reasoning_tokens", 0),
+        asked_output=round(ours / (1 + off_by / 100)) if ours and off_by is not None else None,
+    )
+
+
+def _meets(values: dict[str, float], tag: str, threshold: float) -> bool:
+    if tag not in values:
+        return False
+    return values[tag] >= threshold if _BETTER_HIGHER.search(tag) else values[tag] <= threshold

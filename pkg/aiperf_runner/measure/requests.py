@@ -17,6 +17,7 @@ class Ending(IntEnum):
     SUCCEEDED = 0
     FAILED = 1
     CANCELLED = 2  # on purpose
+    UNFINISHED = 3  # open when a duration ended; its values are those so far
 
 
 @dataclass(slots=True)
@@ -42,8 +43,9 @@ class RequestTable:
     def __init__(self, metrics: Iterable[str]) -> None:
         self.phases: dict[str, array[int]] = defaultdict(lambda: array("I"))  # the rows of each
         self.started, self.ended, self.endings = array("d"), array("d"), array("b")
+        self.opens_session = array("b")
         self.units: dict[str, str] = {}
-        tags = set(metrics)
+        tags = {TTFT, *metrics}
         self._columns = {tag: array("d") for tag in tags - {CHUNK_GAPS}}  # NaN where there is no value
         self._chunk_gaps: list[array[float]] | None = [] if CHUNK_GAPS in tags else None
 
@@ -55,10 +57,27 @@ class RequestTable:
         self.started.append(request.started)
         self.ended.append(request.ended)
         self.endings.append(request.ending)
+        self.opens_session.append(request.conversation is not None)
         for tag, column in self._columns.items():
             column.append(request.values.get(tag, math.nan))
         if self._chunk_gaps is not None:
             self._chunk_gaps.append(array("f", request.chunk_gaps))
+
+    def length(self, row: int) -> float:
+        return self.ended[row] - self.started[row]
+
+    def answered_at(self, row: int) -> float:
+        """When its first token came, or all of an unstreamed answer. Infinite if it is still waiting."""
+        if not math.isnan(first := self._columns[TTFT][row]):
+            return self.started[row] + first / 1000
+        return math.inf if self.endings[row] == Ending.UNFINISHED else self.ended[row]
+
+    def ending_as(self, ending: Ending, rows: Iterable[int]) -> list[int]:
+        return [row for row in rows if self.endings[row] == ending]
+
+    def has_values_of(self, tag: str) -> bool:
+        """Whether the records had any, even if none was fit to keep."""
+        return tag in self.units and tag in self._columns and tag != GOOD
 
     def column(self, tag: str) -> Sequence[float]:
         return self._columns[tag]

@@ -16,6 +16,17 @@ class Symptoms:
     start_lag_ms: float = 0
     rate_shortfall: float = 0
     length_missed: float = 0  # share of the answers
+    too_long: float = 0  # the part of that share which ran past the asked length
+    untimed: float = 0  # share of the answers that came whole, though they should have streamed
+    input_ratio: float = 0  # the server's token count over ours, where it gives one
+    output_ratio: float = 0
+    truncated: float = 0  # share of the prompts
+    hidden_reasoning: float = 0  # share of the output tokens: reported as reasoning, and not streamed
+    not_streamed: float = 0  # share of the output tokens: counted by the server, and unaccounted for
+    # If a phase was too short to settle: the requests that the start and the drain take, and one turn's.
+    unsteady_requests: float = 0
+    turn_requests: float = 0
+    backlog: float = 0  # requests that waited at the end, if their queue never stopped growing
     # The longest stretch in every second of which most of the requests that ended failed.
     outage_at: float = 0
     outage_seconds: float = 0

@@ -1,0 +1,50 @@
+"""A run on the batching model in virtual time, measured and judged by the product's own code."""
+
+from aiperf_operator.api.common_spec import Thresholds
+from aiperf_operator.controllers.job.verdict import measured_run, verdict
+from aiperf_runner.measure.compute import measure, metrics_to_keep, whole_spans
+from aiperf_runner.measure.figures import Steady
+from aiperf_runner.measure.requests import ITL, LATENCY, TTFT, Ending, Request, RequestTable
+from aiperf_runner.measure.symptoms import Symptoms
+from aiperf_runner.measure.window import Load, Pacing, find_window
+from aiperf_runner.outcome import Outcome
+from hack.mock_server.virtual import Run, Users
+
+
+def table_of(run, seconds=None):
+    """With `seconds`, what is open at that time is cut off, as by a duration with no grace period."""
+    table = RequestTable(metrics_to_keep([]))
+    for each in run:
+        values = {"output_sequence_length": each.output_tokens, TTFT: 1000 * (each.first_token - each.sent)}
+        values[LATENCY] = 1000 * (each.ended - each.sent)
+        if each.output_tokens > 1:
+            values[ITL] = (values[LATENCY] - values[TTFT]) / (each.output_tokens - 1)
+        ending, ended = Ending.SUCCEEDED, each.ended
+        if seconds and each.ended > seconds:
+            ending, ended = Ending.UNFINISHED, seconds
+            values = {TTFT: values[TTFT]} if each.first_token < seconds else {}
+        table.add(Request("load", True, ending, each.sent, each.sent, ended, values, conversation=""))
+    return table
+
+
+def outcome_of(table, load):
+    users = isinstance(load, Users)
+    shape = Load(Pacing.USERS, load.count, load.ramp_seconds) if users else Load(Pacing.RATE)
+    window = find_window(table, "load", shape)
+    span, summary = window.span, measure(table, whole_spans(table))
+    if span:
+        return Outcome(
+            "Finished", summary=summary, steady=Steady(span.start, span.end, measure(table, [span]))
+        )
+    seen = Symptoms(unsteady_requests=window.left_out, turn_requests=window.turn, backlog=window.backlog)
+    return Outcome("Finished", summary=summary, symptoms=seen)
+
+
+def ending_of(drawn, load, requests, seed=0):
+    run = Run(drawn.server, drawn.workload, load, requests=requests, noise=drawn.noise, seed=seed)
+    outcome = outcome_of(table_of(run), load)
+    sla = [
+        {"metricTag": each.latency, "stat": "p95", "op": "lt", "threshold": each.ms} for each in drawn.limits
+    ]
+    thresholds = Thresholds.model_validate({"sla": sla})
+    return verdict(measured_run(outcome, thresholds), outcome, thresholds)

@@ -3,9 +3,8 @@
 import functools
 import inspect
 from collections.abc import Awaitable, Callable
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import typer
 
@@ -17,18 +16,13 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Format(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-    YAML = "yaml"
-    CSV = "csv"
-    MARKDOWN = "markdown"
-
-
+Format = Literal["table", "json", "yaml", "csv", "markdown"]
 Namespace = Annotated[str | None, typer.Option("--namespace", "-n", help="By default the context's.")]
 Context = Annotated[str | None, typer.Option(help="The kubeconfig's context to use.")]
 Kubeconfig = Annotated[Path | None, typer.Option(help="By default $KUBECONFIG, or ~/.kube/config.")]
-Output = Annotated[Format, typer.Option("--output", "-o", help="How to print.")]
+OUTPUT_FLAG = typer.Option("--output", "-o", help="How to print.")
+Output = Annotated[Format, OUTPUT_FLAG]
+TextOrJson = Annotated[Literal["text", "json"], OUTPUT_FLAG]
 ResultsUrl = Annotated[
     str | None,
     typer.Option(envvar="AIPERF_RESULTS_URL", help="The results service, if not through the apiserver."),
@@ -37,6 +31,9 @@ OperatorNamespace = Annotated[
     str, typer.Option(envvar="AIPERF_OPERATOR_NAMESPACE", help="Where the results service runs.")
 ]
 Reference = Annotated[str, typer.Argument(metavar="NAME", help="NAME, job/NAME or sweep/NAME.")]
+StoredRun = Annotated[
+    str, typer.Argument(help="NAME for its latest run, or NAME@RUN as list --stored shows.")
+]
 Detach = Annotated[bool, typer.Option("--detach", help="Only create it, and print its name.")]
 
 

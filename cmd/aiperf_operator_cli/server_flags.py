@@ -3,22 +3,14 @@
 import importlib
 import sys
 from collections.abc import Callable
-from enum import StrEnum
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 import typer
 
 if TYPE_CHECKING:
     from controller_runtime import Manager, ManagerOptions
-
-
-class LogLevel(StrEnum):
-    DEBUG = "debug"
-    INFO = "info"
-    WARNING = "warning"
-    ERROR = "error"
 
 
 def import_lean_logging() -> None:
@@ -61,11 +53,13 @@ MetricsCertPath = Annotated[
 ProbeAddress = Annotated[
     str | None, typer.Option(help="Serve /healthz and /readyz here. 0 is off.", callback=address_or_off)
 ]
-Level = Annotated[LogLevel, typer.Option(help="The least severe messages to log.")]
+Level = Annotated[
+    Literal["debug", "info", "warning", "error"], typer.Option(help="The least severe messages to log.")
+]
 
 
 def run_manager(
-    kubeconfig: Path | None, options: "ManagerOptions", level: LogLevel, setup: Callable[["Manager"], None]
+    kubeconfig: Path | None, options: "ManagerOptions", level: str, setup: Callable[["Manager"], None]
 ) -> None:
     import gc
 

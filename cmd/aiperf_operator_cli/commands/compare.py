@@ -1,18 +1,8 @@
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from aiperf_operator_cli import client_flags as flags
-
-
-class Format(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-    YAML = "yaml"
-    CSV = "csv"
-    MARKDOWN = "markdown"
-    HTML = "html"
 
 
 @flags.with_target
@@ -21,8 +11,7 @@ def command(
         str,
         typer.Argument(
             help="NAME or NAME@RUN of a job or a sweep, SWEEP:INDEX for one variation, "
-            "or a downloaded folder. "
-            "Jobs joined by commas count as trials."
+            "or a downloaded folder. Jobs joined by commas count as trials."
         ),
     ],
     b: Annotated[
@@ -30,7 +19,7 @@ def command(
         typer.Argument(help="As A. Without it, a sweep's first variation meets each of the others."),
     ] = None,
     confidence: Annotated[float, typer.Option(help="Level of the intervals.")] = 0.95,
-    output: Annotated[Format, typer.Option("--output", "-o", help="How to print.")] = Format.TABLE,
+    output: Annotated[Literal[flags.Format, "html"], flags.OUTPUT_FLAG] = "table",
     *,
     target: flags.Target,
 ) -> None:

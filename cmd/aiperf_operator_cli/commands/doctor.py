@@ -10,7 +10,7 @@ def command(
     name: Annotated[
         str | None, typer.Argument(help="A job or a sweep. Without one, check the cluster.")
     ] = None,
-    output: flags.Output = flags.Format.TABLE,
+    output: flags.Output = "table",
     *,
     target: flags.Target,
 ) -> None:

@@ -15,7 +15,7 @@ def command(
     all_namespaces: Annotated[
         bool, typer.Option("--all-namespaces", "-A", help="In every namespace.")
     ] = False,
-    output: flags.Output = flags.Format.TABLE,
+    output: flags.Output = "table",
     *,
     target: flags.Target,
 ) -> None:

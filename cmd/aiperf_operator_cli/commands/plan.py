@@ -1,21 +1,17 @@
 import json
-from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
+
+from aiperf_operator_cli import client_flags as flags
 
 if TYPE_CHECKING:
     from aiperf_operator.sweep.plan import Plan
 
 
-class Output(StrEnum):
-    text = "text"
-    json = "json"
-
-
 def command(
     file: Annotated[str, typer.Argument(help="A file with one AIPerfSweep, or - for standard input.")],
-    output: Annotated[Output, typer.Option("--output", "-o", help="How to print them.")] = Output.text,
+    output: flags.TextOrJson = "text",
 ) -> None:
     """List a sweep's variations offline. Of a search, only the first is known. Exits 1 if it is invalid."""
     from aiperf_operator.sweep.preview import caveats, known_variations
@@ -25,7 +21,7 @@ def command(
         {"index": each.index, "label": each.label, "values": each.values, "seed": plan.seed(each, 0)}
         for each in known_variations(plan)
     ]
-    if output is Output.json:
+    if output == "json":
         typer.echo(json.dumps(variations, indent=2))
     else:
         seeds = ["none" if each["seed"] is None else str(each["seed"]) for each in variations]

@@ -7,7 +7,7 @@ from aiperf_operator_cli import client_flags as flags
 def command(
     name: flags.Reference,
     detach: flags.Detach = False,
-    output: flags.Output = flags.Format.TABLE,
+    output: flags.Output = "table",
     *,
     target: flags.Target,
 ) -> None:

@@ -8,13 +8,13 @@ from aiperf_operator_cli import client_flags as flags
 
 @flags.with_target
 def command(
-    name: Annotated[str, typer.Argument(help="NAME for its latest run, or NAME@RUN as list --stored shows.")],
+    name: flags.StoredRun,
     folder: Annotated[Path | None, typer.Option("--dir", "-d", help="By default ./NAME-RUN.")] = None,
     file: Annotated[
         list[str] | None, typer.Option(metavar="PATTERN", help="Only files that match. Repeatable.")
     ] = None,
     download: Annotated[bool, typer.Option(help="Without it, only print the result.")] = True,
-    output: flags.Output = flags.Format.TABLE,
+    output: flags.Output = "table",
     *,
     target: flags.Target,
 ) -> None:

@@ -29,7 +29,7 @@ def command(
     metrics_cert_path: flags.MetricsCertPath = None,
     health_probe_bind_address: flags.ProbeAddress = "0",
     kubeconfig: flags.Kubeconfig = None,
-    log_level: flags.Level = flags.LogLevel.INFO,
+    log_level: flags.Level = "info",
 ) -> None:
     """Run the results service."""
     flags.import_lean_logging()

@@ -17,7 +17,7 @@ def command(
         bool, typer.Option("--replace", help="Take the name of one that has ended. Its results are kept.")
     ] = False,
     detach: flags.Detach = False,
-    output: flags.Output = flags.Format.TABLE,
+    output: flags.Output = "table",
     *,
     target: flags.Target,
 ) -> None:

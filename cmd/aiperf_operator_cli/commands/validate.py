@@ -1,27 +1,21 @@
 import json
 from dataclasses import asdict
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-
-class Output(StrEnum):
-    text = "text"
-    json = "json"
+from aiperf_operator_cli import client_flags as flags
 
 
 def command(
     files: Annotated[list[str], typer.Argument(help="Files, folders, or - for standard input.")],
-    output: Annotated[
-        Output, typer.Option("--output", "-o", help="How to print the findings.")
-    ] = Output.text,
+    output: flags.TextOrJson = "text",
 ) -> None:
     """Check manifests offline, as the apiserver and the operator would. Exits 1 if any is invalid."""
     from aiperf_operator.validate.check import check_sources
 
     report = check_sources(files)
-    if output is Output.json:
+    if output == "json":
         typer.echo(json.dumps({"valid": not report.errors, **asdict(report)}, indent=2))
     else:
         for severity, findings in (("error", report.errors), ("warning", report.warnings)):

@@ -1,6 +1,5 @@
 """Downloads a stored run: into a folder, or as a baseline file."""
 
-import asyncio
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from aiperf_operator.cli.errors import CommandError, ExitCode
 from aiperf_operator.cli.listing import stored_run
 from aiperf_operator.cli.output.display import emit, say
 from aiperf_operator.cli.output.sheets import job_sheet, stored_sweep_sheet
+from aiperf_operator.concurrency import map_concurrently
 from aiperf_operator.kinds import AIPERF_JOB
 from aiperf_operator.model.aggregate import Sweep
 from aiperf_operator.service.baselines import PASSED
@@ -89,36 +89,30 @@ async def _save(
     root: Path,
     patterns: Sequence[str],
 ) -> None:
-    wanted = [
-        (run, file, root / folder / file.name)
+    wanted = {
+        root / folder / file.name: (run, file)
         for folder, run in runs.items()
         for file in run.files
         if not patterns or any(fnmatchcase(file.name, pattern) for pattern in patterns)
-    ]
+    }
     if patterns and not wanted:
         known = sorted({file.name for run in runs.values() for file in run.files})
         raise CommandError(f"no file matches; the run has {', '.join(known[:30]) or 'none'}")
-    _claim(root, runs[Path()], [path for _, _, path in wanted])
+    _claim(root, runs[Path()], list(wanted))
     for folder, run in runs.items():
         (root / folder).mkdir(parents=True, exist_ok=True)
         (root / folder / RECORD_FILE).write_text(run.model_dump_json(indent=2), encoding="utf-8")
-    remaining = iter(wanted)
 
-    async def fetch_some() -> None:
-        for run, file, path in remaining:
-            with _whole_or_nothing(path) as target:
-                if run.plural == "aiperfsweeps":
-                    target.write(sweep_files[file.name])
-                else:
-                    async for chunk in results.stream(run, file):
-                        target.write(chunk)
+    async def fetch(path: Path) -> None:
+        run, file = wanted[path]
+        with _whole_or_nothing(path) as target:
+            if run.plural == "aiperfsweeps":
+                target.write(sweep_files[file.name])
+            else:
+                async for chunk in results.stream(run, file):
+                    target.write(chunk)
 
-    try:
-        async with asyncio.TaskGroup() as group:
-            for _ in range(PARALLEL_FILES):
-                group.create_task(fetch_some())
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
+    await map_concurrently(fetch, wanted, PARALLEL_FILES)
     say(f"Saved {len(wanted)} files in {root}")
 
 

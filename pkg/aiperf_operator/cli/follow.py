@@ -39,9 +39,8 @@ async def versions(client: Client, kind: Kind, resource: Object) -> AsyncGenerat
                     if change == "DELETED":
                         raise deleted
         except KubernetesError as error:
-            passing = is_passing(error) or isinstance(
-                error, ConfigError
-            )  # a login plugin needs the network too
+            # A login plugin needs the network too.
+            passing = is_passing(error) or isinstance(error, ConfigError)
             if not passing or (lost_at and time.monotonic() > lost_at + OUTAGE_SECONDS):
                 raise CommandError(
                     f"cannot follow {name}, which goes on unless you cancel it: {error}"

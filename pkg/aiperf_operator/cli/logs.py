@@ -74,24 +74,18 @@ async def _job(cluster: Cluster, reference: str) -> Object:
 async def _started_pods(cluster: Cluster, job: Object) -> list[Object]:
     """The newest leader comes last."""
     pods = await cluster.client.list(POD, Selection(cluster.namespace, f"{JOB_UID_LABEL}={uid_of(job)}"))
-    started = [
-        pod
-        for pod in pods
-        if any(runner_state(pod, state) is not None for state in ("running", "terminated"))
-    ]
-    return (
-        sorted(started, key=lambda pod: (is_leader(pod), created_at(pod)))
-        if any(map(is_leader, started))
-        else []
-    )
+    states = ("running", "terminated")
+    started = [pod for pod in pods if any(runner_state(pod, state) is not None for state in states)]
+    started.sort(key=lambda pod: (is_leader(pod), created_at(pod)))
+    return started if any(map(is_leader, started)) else []
 
 
 async def _print_pod(
     cluster: Cluster, pod: Object, follow: bool, tail: int | None, *, prefixed: bool
 ) -> None:
-    params = {"container": CONTAINER, "follow": str(follow).lower()} | (
-        {} if tail is None else {"tailLines": str(tail)}
-    )
+    params = {"container": CONTAINER, "follow": str(follow).lower()}
+    if tail is not None:
+        params["tailLines"] = str(tail)
     async with cluster.client.transport.open(
         "GET", POD.path(*key_of(pod), "log"), params=params, read_timeout=QUIET_SECONDS if follow else None
     ) as reply:

@@ -104,17 +104,14 @@ async def _unlisted_runs(cluster: Cluster, sweep: Object) -> list[Object]:
 @contextmanager
 def _signals() -> Iterator[asyncio.Queue[int]]:
     loop, received = asyncio.get_running_loop(), asyncio.Queue[int]()
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if (hangup := getattr(signal, "SIGHUP", None)) and signal.getsignal(
-        hangup
-    ) != signal.SIG_IGN:  # as under nohup
+    numbers, hangup = [signal.SIGINT, signal.SIGTERM], getattr(signal, "SIGHUP", None)
+    if hangup and signal.getsignal(hangup) != signal.SIG_IGN:  # nohup has it ignored
         numbers.append(hangup)
-    before = {
-        number: signal.signal(
-            number, lambda number, _: loop.call_soon_threadsafe(received.put_nowait, number)
-        )
-        for number in numbers
-    }
+
+    def receive(number: int, _: object) -> None:
+        loop.call_soon_threadsafe(received.put_nowait, number)
+
+    before = {number: signal.signal(number, receive) for number in numbers}
     try:
         yield received
     finally:

@@ -1,7 +1,6 @@
 """The manifests that `init` writes."""
 
 import json
-from pathlib import Path
 
 from aiperf_operator.api.names import API_VERSION
 from aiperf_operator.cli.errors import CommandError, ExitCode
@@ -77,8 +76,3 @@ def starter(shape: str, name: str, model: str, url: str, tokenizer: str | None) 
     except ManifestError as error:
         raise CommandError(str(error), ExitCode.INVALID) from error
     return text
-
-
-def write_new(path: Path, text: str) -> None:
-    with path.open("x", encoding="utf-8") as file:
-        file.write(text)

@@ -1,6 +1,5 @@
 """The two sides of a comparison: which trials belong to each, and what is set against what."""
 
-import asyncio
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -9,6 +8,7 @@ from dataclasses import dataclass, replace
 from aiperf_operator.analysis.specs import workload_differences
 from aiperf_operator.api.errors import SpecError
 from aiperf_operator.api.normalize import normalize_benchmark
+from aiperf_operator.concurrency import map_concurrently
 from aiperf_operator.model.aggregate import Sweep, VariationResult
 from aiperf_operator.model.run import Run
 from aiperf_operator.sweep.child import job_spec
@@ -16,7 +16,6 @@ from aiperf_operator.sweep.expand import apply_values
 from aiperf_runner.measure.figures import Json
 
 ONE_SIDE = "a side is one sweep, one variation, or any number of runs of jobs"
-PARALLEL_READS = 16
 
 # Finds a sweep's trial as its own record has it. None if it has expired, or is not for this user to see.
 FindTrial = Callable[[Run], Awaitable[Run | None]]
@@ -134,20 +133,19 @@ async def pairs_with_specs(
     a: list[Side], b: list[Side] | None, find_a: FindTrial, find_b: FindTrial
 ) -> tuple[list[tuple[Side, Side]], list[Side]]:
     """As `pair_up`. A sweep's aggregate lacks each run's spec and engine, so the first trial's are added."""
-    slots = asyncio.Semaphore(PARALLEL_READS)
 
     async def with_spec(side: Side, find: FindTrial) -> Side:
         first = side.runs[0]
-        async with slots:
-            stored = await find(first) if first.run_id and not first.spec else None
+        stored = await find(first) if first.run_id and not first.spec else None
         if stored is None:
             return side
         known = replace(first, spec=stored.spec, engine_version=stored.engine_version)
         return replace(side, runs=[known, *side.runs[1:]])
 
     pairs, left_over = pair_up(a, b)
-    both = (asyncio.gather(with_spec(ours, find_a), with_spec(theirs, find_b)) for ours, theirs in pairs)
-    return [(ours, theirs) for ours, theirs in await asyncio.gather(*both)], left_over
+    ours = await map_concurrently(lambda pair: with_spec(pair[0], find_a), pairs)
+    theirs = await map_concurrently(lambda pair: with_spec(pair[1], find_b), pairs)
+    return list(zip(ours, theirs, strict=True)), left_over
 
 
 def _outline(sweep: Sweep, variation: VariationResult) -> Json:

@@ -78,11 +78,8 @@ class JobSync:
         attempt = _attempt(job, run)
         if attempt and "endTime" not in attempt and (progress := self._progress.get(run.key)):
             fields = progress.status_fields()
-            status = {
-                name: value
-                for name, value in (status | fields).items()
-                if name not in fields or value not in ("", {})
-            }
+            status |= fields
+            status = {name: v for name, v in status.items() if name not in fields or v not in ("", {})}
         return status
 
     async def _verdict(self, key: Key, job: Object | None, run: RunEntry) -> Verdict | None:

@@ -19,6 +19,7 @@ from weakref import WeakValueDictionary
 import structlog
 from pydantic import ValidationError
 
+from aiperf_operator.concurrency import map_concurrently
 from aiperf_operator.store.bucket import Bucket, StoreError, StoreFull
 from aiperf_operator.store.record import MAX_FILES, Plural, RunEntry, RunKey, RunRecord, StoredFile, no_room
 
@@ -72,16 +73,13 @@ class RunStore:
         self._probed_at = -PROBE_SECONDS
 
     async def load(self) -> None:
-        paths = iter(await self._bucket.sizes("records"))
+        async def read(path: str) -> None:
+            try:
+                self._index(RunRecord.model_validate_json(await self._bucket.get(f"records/{path}")))
+            except ValidationError as error:  # damaged, or from a later release: leave it untouched
+                log.error("Skipped a record that cannot be read", path=path, error=str(error))
 
-        async def read_some() -> None:
-            for path in paths:
-                try:
-                    self._index(RunRecord.model_validate_json(await self._bucket.get(f"records/{path}")))
-                except ValidationError as error:  # damaged, or from a later release: leave it untouched
-                    log.error("Skipped a record that cannot be read", path=path, error=str(error))
-
-        await asyncio.gather(*(read_some() for _ in range(PARALLEL_READS)))
+        await map_concurrently(read, await self._bucket.sizes("records"), PARALLEL_READS)
         self.loaded.set()
 
     def entries(self) -> Iterable[RunEntry]:
@@ -116,11 +114,9 @@ class RunStore:
             self._probed_at = time.monotonic()
         free = self._bucket.free_bytes()
         owed = sum(max(size - self._uploads[key].size, 0) for key, size in self._promised.items())
-        return (
-            self._max_run_bytes
-            if free is None
-            else min(max(free - owed - SPARE_BYTES, 0), self._max_run_bytes)
-        )
+        if free is None:
+            return self._max_run_bytes
+        return min(max(free - owed - SPARE_BYTES, 0), self._max_run_bytes)
 
     async def open(self, record: RunRecord, expected_bytes: int) -> None:
         if self.entry(record.key) is None:

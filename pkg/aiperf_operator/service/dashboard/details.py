@@ -96,7 +96,7 @@ class Details:
         wanted = params.name(request, "run", required=False)
         resource = self._resources[kind].get(Key(namespace, name))
         # A new resource with no run yet must not show the results of an earlier one of its name.
-        run = wanted or (uid_of(resource) if resource else "")
+        run = wanted or (uid_of(resource) if resource else "latest")
         record = await self._record(request, namespace, params.PLURALS[kind], name, run)
         if resource and (record.uid if record else run) == uid_of(resource):
             return record, live_row(kind, resource)
@@ -107,9 +107,8 @@ class Details:
     async def _record(
         self, request: web.Request, namespace: str, plural: Plural, name: str, run: str
     ) -> RunRecord | None:
-        """`run` is a run's id, a resource's UID, or empty for the latest."""
         await self._access.require(request, "get", plural, namespace, name)
-        return await self._store.find(namespace, plural, name, run or "latest")
+        return await self._store.find(namespace, plural, name, run)
 
     async def _requests(self, record: RunRecord, *, patient: bool) -> tuple[Requests | None, str]:
         """Or else why they are still to come."""

@@ -3,11 +3,14 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from itertools import repeat
 
 from aiohttp import web
 
 from aiperf_operator.api import names
 from aiperf_operator.api.job_status import TERMINAL_PHASES
+from aiperf_operator.concurrency import map_concurrently
 from aiperf_operator.model.aggregate import Aggregate
 from aiperf_operator.model.run import Run
 from aiperf_operator.report import words
@@ -18,7 +21,7 @@ from aiperf_operator.service.access import Access
 from aiperf_operator.service.dashboard import params
 from aiperf_operator.service.job_sync import slim_metadata
 from aiperf_operator.store.record import RunEntry
-from aiperf_operator.store.runs import PARALLEL_READS, RunStore
+from aiperf_operator.store.runs import RunStore
 from controller_runtime import Object, Store
 from controller_runtime.meta import labels_of, parse_time, pick, status_of, uid_of
 
@@ -98,23 +101,17 @@ class Lists:
         if not entries:
             raise web.HTTPNotFound(text=f"no run of {subject} is stored in the namespace {namespace}")
         paging = Paging.of(params.page_number(request), HISTORY_ROWS, len(entries))
-        slots = asyncio.Semaphore(PARALLEL_READS)
-
-        async def read(entry: RunEntry) -> Run:
-            async with slots:
-                return (await self._store.record(entry.key)).run()
-
-        runs = await asyncio.gather(*map(read, entries[paging.rows]))
+        records = await map_concurrently(self._store.record, [each.key for each in entries[paging.rows]])
+        runs = [record.run() for record in records]
         return await asyncio.to_thread(history_view, namespace, subject, runs, paging)
 
     async def _listable(self, request: web.Request, known: set[str], chosen: str) -> set[tuple[str, str]]:
         """The namespaces and kinds that the user may list. Refuses one who may list nothing in `chosen`."""
-        slots, refusals = asyncio.Semaphore(PARALLEL_READS), {}
+        refusals = {}
 
-        async def may(namespace: str, kind: str) -> bool:
+        async def may(kind: str, namespace: str) -> bool:
             try:
-                async with slots:
-                    await self._access.require(request, "list", params.PLURALS[kind], namespace)
+                await self._access.require(request, "list", params.PLURALS[kind], namespace)
             except web.HTTPForbidden as refusal:
                 refusals[namespace] = refusal
                 return False
@@ -123,11 +120,9 @@ class Lists:
         namespaces = sorted((known | {chosen}) - {""})
         allowed = set()
         for kind in params.PLURALS:
-            if await may("", kind):  # in the whole cluster
-                answers = [True] * len(namespaces)
-            else:
-                answers = await asyncio.gather(*(may(namespace, kind) for namespace in namespaces))
-            allowed |= {(each, kind) for each, answer in zip(namespaces, answers, strict=True) if answer}
+            everywhere = await may(kind, "")
+            answers = repeat(True) if everywhere else await map_concurrently(partial(may, kind), namespaces)
+            allowed |= {(each, kind) for each, answer in zip(namespaces, answers, strict=False) if answer}
         if chosen and not any(namespace == chosen for namespace, _ in allowed):
             raise refusals[chosen]
         return allowed

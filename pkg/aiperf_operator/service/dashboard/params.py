@@ -29,4 +29,4 @@ def reference(text: str) -> tuple[str, Plural, str, str]:
     found = re.fullmatch(f"({NAME})/(job|sweep)/({NAME})(?:@({NAME}))?", text)
     if not found:
         raise web.HTTPBadRequest(text=f"{text[:300]!r} is not NAMESPACE/job/NAME or NAMESPACE/sweep/NAME")
-    return found[1], PLURALS[found[2]], found[3], found[4] or ""
+    return found[1], PLURALS[found[2]], found[3], found[4] or "latest"

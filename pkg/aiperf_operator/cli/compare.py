@@ -96,7 +96,7 @@ def _sheet(comparison: Comparison) -> Sheet:
         "Config differences",
     )
     notes = [f"{caveat.reason}: {caveat.message}" for caveat in comparison.caveats]
-    notes.append(comparison.prompts)
+    notes += [comparison.basis, comparison.prompts]
     if any(each.test.can_tell for each in comparison.changes):
         notes.append(comparison.method)
     return Sheet(comparison.conclusion, "", [sides, changes, lengths, config], notes)

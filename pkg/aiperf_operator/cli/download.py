@@ -14,7 +14,7 @@ from aiperf_operator.cli.connection.results import NotStored, Results
 from aiperf_operator.cli.errors import CommandError, ExitCode
 from aiperf_operator.cli.listing import stored_run
 from aiperf_operator.cli.output.display import emit, say
-from aiperf_operator.cli.output.sheets import job_sheet, stored_sweep_sheet
+from aiperf_operator.cli.output.sheets import gate_of, job_sheet, stored_sweep_sheet
 from aiperf_operator.concurrency import map_concurrently
 from aiperf_operator.kinds import AIPERF_JOB
 from aiperf_operator.model.aggregate import Sweep
@@ -37,14 +37,18 @@ async def fetch_run(
     """Prints the run's result too. With `patterns`, only files that match one are fetched."""
     async with Results(cluster) as results:
         record = await results.find(reference)
+        gate = gate_of(record.verdict.gate if record.verdict else None)
         children: dict[Path, RunRecord] = {}
         sweep_files: dict[str, bytes] = {}
         if record.plural == AIPERF_JOB.plural:
-            data, sheet = record.model_dump(), job_sheet(stored_run(record))
+            data, sheet = record.model_dump(), job_sheet(stored_run(record), gate)
         else:
             record, sweep_files = await results.sweep_files(record)
             sweep = read_sweep(record, sweep_files.get(AGGREGATE, b""))
-            data, sheet = orjson.loads(sweep_files[AGGREGATE]), stored_sweep_sheet(sweep, record.run().reason)
+            data, sheet = (
+                orjson.loads(sweep_files[AGGREGATE]),
+                stored_sweep_sheet(sweep, record.run().reason, gate),
+            )
             children = await _children(results, sweep) if files else {}
         if files:
             root = folder or Path(f"{record.name}-{record.run_id[:8]}")

@@ -1,18 +1,20 @@
 """All that differs between two sides: their figures, and whatever else could explain a change in them."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from aiperf_operator.analysis.means import Welch, welch
 from aiperf_operator.analysis.specs import SpecDifference, workload_differences
+from aiperf_operator.analysis.stats import mean
 from aiperf_operator.api.base import parse
 from aiperf_operator.api.benchmark import Benchmark
 from aiperf_operator.api.errors import SpecError
 from aiperf_operator.api.metrics import better
 from aiperf_operator.api.normalize import normalize_benchmark
-from aiperf_operator.compare.sides import Side
+from aiperf_operator.compare.sides import Side, read_whole, windows_differ
 from aiperf_operator.model.findings import Finding
+from aiperf_operator.model.run import CACHE_SHARE
 from aiperf_operator.workload.prompts import Prompts, plan_prompts
 from aiperf_runner.measure.figures import Json
 
@@ -81,6 +83,7 @@ class Comparison:
     changes: list[Change]
     lengths: list[Change]  # as measured, not as asked for
     config: list[SpecDifference]
+    windows_differed: bool  # so that both sides are read whole
 
     @property
     def conclusion(self) -> str:
@@ -105,6 +108,22 @@ class Comparison:
             f"Intervals are Welch's, at {100 * self.level:g}%, over trials. Each stands alone, so about "
             f"{100 * (1 - self.level):.2g}% of unchanged figures are called better or worse by chance."
         )
+
+    @property
+    def window(self) -> Literal["steady", "whole"]:
+        steady = self.a.trials[0].steady
+        return "steady" if steady and steady.judged else "whole"
+
+    @property
+    def basis(self) -> str:
+        part = (
+            "Figures are of the steady windows."
+            if self.window == "steady"
+            else "Figures are of the whole runs."
+        )
+        shares = (side.values(*CACHE_SHARE) for side in (self.a, self.b))
+        ours, theirs = (f"{mean(each):.3g}%" if each else "not reported" for each in shares)
+        return f"{part} Prompt tokens served from a cache: {ours} in A, {theirs} in B."
 
     @property
     def prompts(self) -> str:
@@ -141,6 +160,7 @@ class Comparison:
             "a": _describe(self.a),
             "b": _describe(self.b),
             "confidenceLevel": self.level,
+            "window": self.window,
             "conclusion": self.conclusion,
             "prompts": self.prompts,
             "caveats": [caveat.to_json() for caveat in self.caveats],
@@ -168,6 +188,8 @@ class Comparison:
         ours, theirs = self.a.engine_versions, self.b.engine_versions
         if ours and theirs and len({*ours, *theirs}) > 1:
             yield Finding("EngineDiffers", f"A ran AIPerf {', '.join(ours)} and B ran {', '.join(theirs)}")
+        if self.windows_differed:
+            yield Finding("WindowsDiffer", "only some runs have a steady window, so whole runs are compared")
         if not (self.a.spec and self.b.spec):
             yield Finding(
                 "RecordMissing",
@@ -180,6 +202,8 @@ class Comparison:
 
 def compare_sides(a: Side, b: Side, level: float = DEFAULT_LEVEL) -> Comparison:
     """Raises SpecError if a spec cannot be read."""
+    if windows_differed := windows_differ([*a.trials, *b.trials]):
+        a, b = (replace(side, runs=read_whole(side.runs)) for side in (a, b))
     # An outline lacks what a sweep adds to each run, so it is set against another outline if there is one.
     exact = a.spec and b.spec
     specs = (a.spec, b.spec) if exact else (a.outline or a.spec, b.outline or b.spec)
@@ -195,9 +219,8 @@ def compare_sides(a: Side, b: Side, level: float = DEFAULT_LEVEL) -> Comparison:
 
     judged = [metric for metric in dict.fromkeys([*USUAL_METRICS, *units]) if better(metric)]
     lengths = changes(list(LENGTHS), lambda _: ("avg", "min", "max"))
-    return Comparison(
-        a, b, level, specs, changes(judged, _telling_stats), lengths, workload_differences(*specs)
-    )
+    config = workload_differences(*specs)
+    return Comparison(a, b, level, specs, changes(judged, _telling_stats), lengths, config, windows_differed)
 
 
 def messages_by_reason(findings: Iterable[Finding]) -> dict[str, list[str]]:

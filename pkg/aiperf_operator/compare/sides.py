@@ -1,7 +1,7 @@
 """The two sides of a comparison: which trials belong to each, and what is set against what."""
 
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -54,6 +54,15 @@ class Side:
 
     def values(self, metric: str, stat: str) -> list[float]:
         return [value for run in self.trials if (value := run.value(metric, stat)) is not None]
+
+
+def windows_differ(runs: Iterable[Run]) -> bool:
+    """Whether only some of the runs are read in a steady window. Then all must be read whole."""
+    return len({bool(run.steady and run.steady.judged) for run in runs}) > 1
+
+
+def read_whole(runs: Iterable[Run]) -> list[Run]:
+    return [replace(run, steady=None) for run in runs]
 
 
 def split_variation(reference: str) -> tuple[str, int | None]:

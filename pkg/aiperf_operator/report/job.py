@@ -11,7 +11,7 @@ from aiperf_operator.report import words
 from aiperf_operator.report.page import View
 from aiperf_operator.report.plots import AMBER, BLUE, GREY, RED, Plot, axis
 from aiperf_operator.report.requests import Histogram, Requests, Timeline
-from aiperf_runner.measure.figures import USUAL_STATS
+from aiperf_runner.measure.figures import USUAL_STATS, Steady
 
 LIVE_SECONDS = 3
 
@@ -42,7 +42,9 @@ def job_view(
             (limit, observed(limit, run.figures_of(limit.metric)), judge(limit, run)) for limit in limits
         ],
         "distributions": [_distribution(metric, each, limits) for metric, each in histograms.items()],
-        "timelines": _timelines(requests.timeline, limits) if requests and requests.timeline else [],
+        "timelines": _timelines(requests.timeline, limits, run.steady)
+        if requests and requests.timeline
+        else [],
     }
     return View("job.html", run.name, data, run.namespace, LIVE_SECONDS if live or waiting else 0)
 
@@ -71,11 +73,14 @@ def _distribution(metric: str, histogram: Histogram, limits: list[Limit]) -> Plo
     return plot
 
 
-def _timelines(timeline: Timeline, limits: list[Limit]) -> list[Plot]:
+def _timelines(timeline: Timeline, limits: list[Limit], steady: Steady | None) -> list[Plot]:
     def over_time(title: str, unit: str) -> Plot:
-        return Plot(
+        plot = Plot(
             title, axis("seconds", rangemode="tozero"), axis("", unit, rangemode="tozero"), height=240
         )
+        if steady:
+            plot.band(steady.start, steady.end, "steady window")
+        return plot
 
     mode = "lines+markers" if len(timeline.seconds) < 30 else "lines"
     rate = over_time("Requests ended", "requests/sec")

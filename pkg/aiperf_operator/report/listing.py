@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from aiperf_operator.analysis.specs import workload_differences
 from aiperf_operator.api.errors import SpecError
+from aiperf_operator.compare.sides import read_whole, windows_differ
 from aiperf_operator.model.limit import limits_in
 from aiperf_operator.model.run import Run
 from aiperf_operator.report import words
@@ -60,6 +61,8 @@ def overview(
 
 def history_view(namespace: str, subject: str, runs: Sequence[Run], paging: Paging) -> View:
     """`runs` are newest first, and have their specs."""
+    if mixed := windows_differ(run for run in runs if run.whole):
+        runs = read_whole(runs)
     changed = {new.run_id: _changes(old, new) for new, old in itertools.pairwise(runs)}
     rows = [
         Row("job", run, detail=f"workload changed: {paths}" if (paths := changed.get(run.run_id)) else "")
@@ -67,7 +70,7 @@ def history_view(namespace: str, subject: str, runs: Sequence[Run], paging: Pagi
     ]
     breaks = [run for run in runs if changed.get(run.run_id)]
     plots = [plot for each in HISTORY_PLOTS if (plot := _over_time(runs[::-1], breaks, *each)).traces]
-    data = {"subject": subject, "rows": rows, "plots": plots, "paging": paging}
+    data = {"subject": subject, "rows": rows, "plots": plots, "paging": paging, "windows_differ": mixed}
     return View("history.html", f"History of {subject}", data, namespace)
 
 

@@ -72,6 +72,12 @@ class Plot:
             }
         )
 
+    def band(self, start: float, end: float, label: str) -> None:
+        """Shades a span of the x axis."""
+        place = {"xref": "x", "x0": start, "x1": end, "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
+        look = {"fillcolor": GREEN, "opacity": 0.13, "line": {"width": 0}}
+        self.shapes.append({"type": "rect", **place, **look, "name": text(label), "showlegend": True})
+
     def sla(self, along: str, limits: Iterable[Limit], metric: str, stat: str | None = None) -> None:
         """With no `stat`, the limits on any statistic of the metric."""
         for limit in limits:

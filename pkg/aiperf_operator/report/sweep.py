@@ -2,6 +2,8 @@
 
 from aiperf_operator.compare.comparison import messages_by_reason
 from aiperf_operator.model.aggregate import HEADLINE, Sweep, VariationResult
+from aiperf_operator.model.run import Run
+from aiperf_operator.report import words
 from aiperf_operator.report.job import LIVE_SECONDS
 from aiperf_operator.report.page import View
 from aiperf_operator.report.sweep_plots import Plotter, deciding_estimate
@@ -28,6 +30,8 @@ def sweep_view(sweep: Sweep, *, progress: tuple[int, int | None] | None = None) 
         "rival": _rival(sweep, plotter.objectives[0]) if sweep.best and sweep.searches is None else None,
         "findings": messages_by_reason(each for _, run in runs for each in run.findings),
         "runs": runs[:MAX_RUNS_LISTED],
+        "window": _window([run for _, run in runs if run.whole]),
+        "cache_share": words.cache_share_of_sweep(sweep),
         "run_count": len(runs),
         "partial_runs": sum(1 for _, run in runs if run.partial),
         "failed_runs": sum(1 for _, run in runs if run.phase == "Failed"),
@@ -36,6 +40,13 @@ def sweep_view(sweep: Sweep, *, progress: tuple[int, int | None] | None = None) 
         "distributions": list(plotter.distributions()),
     }
     return View("sweep.html", sweep.name, data, sweep.namespace, LIVE_SECONDS if live else 0)
+
+
+def _window(runs: list[Run]) -> str:
+    steady = sum(1 for run in runs if run.steady and run.steady.judged)
+    if 0 < steady < len(runs):
+        return f"the steady window in {steady} of {len(runs)} runs, and the whole of the rest"
+    return "steady windows" if steady else "whole runs"
 
 
 def _rival(sweep: Sweep, objective: Figure) -> VariationResult | None:

@@ -7,7 +7,9 @@ from typing import Any
 import orjson
 import yaml
 
-from aiperf_operator.model.aggregate import VariationResult
+from aiperf_operator.model.aggregate import Aggregate, VariationResult
+from aiperf_operator.model.run import CACHE_SHARE, Run
+from aiperf_runner.measure.figures import Steady
 
 NONE = "\N{EN DASH}"
 _TITLES = {
@@ -17,6 +19,7 @@ _TITLES = {
     "input_sequence_length": "Input length",
     "output_sequence_length": "Output length",
     "request_error_rate": "Error rate",
+    CACHE_SHARE.metric: "Prompt tokens from a cache",
 }
 _UNITS = {"requests/sec": "req/s", "tokens/sec": "tok/s", "tokens/sec/user": "tok/s", "sec": "s"}
 
@@ -27,7 +30,7 @@ def title(metric: str) -> str:
 
 def figure_title(metric: str, stat: str) -> str:
     """A rate has only a mean, which goes without saying."""
-    is_rate = stat == "avg" and metric.endswith(("throughput", "goodput", "_rate"))
+    is_rate = stat == "avg" and metric.endswith(("throughput", "goodput", "_rate", "_pct"))
     return title(metric) if is_rate else f"{title(metric)} {stat}"
 
 
@@ -85,6 +88,34 @@ def short_label(variation: VariationResult) -> str:
         for path, tail in tails.items():
             label = label.replace(f"{path}=", f"{tail}=")
     return label
+
+
+def cache_share(run: Run) -> str:
+    share = run.value(*CACHE_SHARE)
+    return "not reported" if share is None else f"{number(share)}%"
+
+
+def cache_share_of_sweep(aggregate: Aggregate) -> str:
+    shares = [found.mean for each in aggregate.variations if (found := each.estimate(CACHE_SHARE))]
+    ends = (f"{number(share)}%" for share in (min(shares), max(shares))) if shares else ["not reported"]
+    return " to ".join(dict.fromkeys(ends))
+
+
+def bounds(steady: Steady) -> str:
+    return f"{steady.start:,.1f} s to {steady.end:,.1f} s"
+
+
+def window(run: Run, metric: str) -> str:
+    """The part of the run that its limits on `metric` are judged on."""
+    return "whole run" if run.figures_of(metric) is run.summary else "steady window"
+
+
+def judged_on(run: Run) -> str:
+    if run.steady is None:
+        return "This run has no steady window, so its figures are of the whole run."
+    if run.steady.judged:
+        return "Limits are judged on the steady window; totals are of the whole run."
+    return "Limits are judged on the whole run, as thresholds.window asks."
 
 
 def as_yaml(value: Any) -> str:

@@ -106,6 +106,7 @@ class JobSync:
             reason=status["reason"],
             message=status.get("error", ""),
             validity=status.get("validity", []),
+            gate=status.get("gate"),
         )
 
     def _expired(self) -> list[RunEntry]:
@@ -143,6 +144,7 @@ def _close(verdict: Verdict, job: Object | None, record: RunRecord) -> None:
         status, record.labels = status_of(job), labels_of(job)
         if verdict.reason == status.get("reason"):  # a pod that was killed left only what it last reported
             record.summary = record.summary or status.get("summary", {})
+            record.steady = record.steady or status.get("steady")
 
 
 def _attempt(job: Object, run: RunEntry) -> Object | None:

@@ -131,6 +131,7 @@ class Uploads:
             record.image_digest = runner_status(pod or {}).get("imageID") or record.image_digest
             record.outcome, record.records_file = commit.outcome, commit.records_file
             record.summary, record.engine_version = outcome.summary.to_json(), outcome.engine_version
+            record.steady = outcome.steady.to_json() if outcome.steady else None
             record.partial = outcome.reason != Reason.FINISHED or bool(outcome.storage_error)
 
         await self._store.commit(key, commit.files, describe)

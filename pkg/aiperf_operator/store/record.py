@@ -14,7 +14,7 @@ from aiperf_operator.model.aggregate import Sweep
 from aiperf_operator.model.findings import findings_from_json
 from aiperf_operator.model.run import Run
 from aiperf_runner.engine.output import file_names
-from aiperf_runner.measure.figures import Figures
+from aiperf_runner.measure.figures import Figures, Steady
 
 DAY = 86_400
 MIB = 2**20
@@ -74,6 +74,7 @@ class Verdict(Document):
     reason: str
     message: str = ""
     validity: list[dict[str, str]] = []
+    gate: dict[str, Any] | None = Field(None, exclude_if=lambda gate: gate is None)  # as in status
 
 
 class Selector(Document):
@@ -109,6 +110,7 @@ class RunEntry(Document):
     partial: bool = True
     verdict: Verdict | None = None
     summary: dict[str, Any] = {}
+    steady: dict[str, Any] | None = None
     engine_version: str = ""
     baseline: Selector | None = None
     file_count: int = 0
@@ -141,7 +143,8 @@ class RunEntry(Document):
             verdict.message,
             self.partial,
             Figures.from_json(self.summary),
-            findings=findings_from_json(verdict.validity),
+            Steady.from_json(self.steady),
+            findings_from_json(verdict.validity),
             labels=self.labels,
             started_at=self.created_at,
             engine_version=self.engine_version,

@@ -2,11 +2,13 @@ import hashlib
 import json
 import random
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from aiperf_operator.kinds import AIPERF_JOB
+from aiperf_runner.measure.figures import Steady
 from aiperf_runner.upload import PART_BYTES, UploadError
 from controller_runtime.meta import uid_of
 from test.utils.jobs import condition, job_spec
@@ -200,3 +202,13 @@ async def test_the_values_of_a_metric_leave_out_warm_up_and_failures(run, store)
     )
     uploader.commit(finished().encode(), "own.jsonl")
     assert json.loads(store.fetch(f"aiperfjobs/bench/runs/{uid_of(run.job)}/metrics/m"))["values"] == [2, 4.5]
+
+
+async def test_the_steady_window_and_the_gate_outlive_their_job(results, store, jobs, node, tmp_path):
+    gate = {"labels": {"a": "b"}, "startIfMissing": True, "metrics": [{"metricTag": "request_throughput"}]}
+    run = await Run(jobs, node, tmp_path).start(job_spec(thresholds={"baseline": gate}))
+    outcome = replace(finished(), steady=Steady(1, 9, finished(30).summary))
+    run.uploader().commit(outcome.encode(), "")
+    status = await jobs.until(lambda status: "reason" in status)
+    record = await eventually(lambda: (found := store.record())["verdict"] and found)
+    assert (record["steady"], record["verdict"]["gate"]) == (outcome.steady.to_json(), status["gate"])

@@ -63,3 +63,15 @@ def test_each_csv_row_says_that_a_run_is_partial(capsys):
         ("true", "'@x", "20.0"),
         ("true", "'@x", "100.0"),
     ]
+
+
+def test_the_steady_window_stands_beside_the_whole_run(capsys):
+    window = {"startSeconds": 2, "endSeconds": 9, "request_throughput": {"avg": 25}, "total_requests": 30}
+    status = {"phase": "Completed", "summary": METRICS | {"total_requests": 40}, "steady": window}
+    shown = markdown(sheet := resource_sheet(AIPERF_JOB, "b", status))
+    assert shown.index("2.0 s to 9.0 s, 30 requests") < shown.index("25.00") < shown.index("Whole run")
+    assert "judged on the steady window" in shown
+    assert "from a cache: not reported" in shown
+    emit("csv", None, sheet)
+    first = next(csv.DictReader(io.StringIO(capsys.readouterr().out)))
+    assert (first["avg"], first["steady_avg"]) == ("20.0", "25.0")

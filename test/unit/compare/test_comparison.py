@@ -7,7 +7,7 @@ from aiperf_operator.compare.sides import NotComparable, pair_up, side_of_runs, 
 from aiperf_operator.model.aggregate import Sweep
 from aiperf_operator.model.findings import Finding
 from aiperf_operator.model.run import Run
-from aiperf_runner.measure.figures import Figures
+from aiperf_runner.measure.figures import Figures, Steady
 from hack.bench.invented_runs import summary, sweep_files
 from test.utils.jobs import job_spec
 from test.utils.sweeps import CONCURRENCY, grid, search, server_with_capacity, sweep_spec
@@ -140,3 +140,12 @@ def test_the_seed_of_every_trial_counts():
         )
 
     assert "different seeds" in compare_sides(with_seeds(1, 2), with_seeds(1, 9)).prompts
+
+
+def test_a_steady_window_is_compared_only_with_another():
+    new, old = side(80, 80, steady=Steady(1, 9, Figures.from_json(summary(50)))), side(80, 80)
+    for other, window, ttft, reasons in ((new, "steady", 50, set()), (old, "whole", 80, {"WindowsDiffer"})):
+        found = compare_sides(other, new)
+        [change] = [c for c in found.changes if (c.metric, c.stat) == ("time_to_first_token", "p50")]
+        assert (found.window, change.test.mean_a, change.test.mean_b) == (window, ttft, ttft)
+        assert caveats(found).keys() == reasons

@@ -8,9 +8,10 @@ from aiperf_operator.model.run import Run
 from aiperf_operator.report.job import job_view
 from aiperf_operator.report.listing import Paging, history_view
 from aiperf_operator.report.page import as_dashboard_page
+from aiperf_operator.report.requests import Binner
 from aiperf_operator.report.sweep import sweep_view
-from aiperf_runner.measure.figures import Figures
-from hack.bench.invented_runs import summary, sweep_files
+from aiperf_runner.measure.figures import Figures, Steady
+from hack.bench.invented_runs import request_lines, summary, sweep_files
 from test.utils.jobs import job_spec
 from test.utils.pages import Page
 from test.utils.sweeps import CONCURRENCY, failed, grid, search, server_with_capacity, sweep_spec, ttft_under
@@ -134,3 +135,35 @@ def test_history_sets_apart_partial_runs_and_marks_a_new_workload():
 def test_a_limit_on_a_throughput_is_shown_as_the_verdict_read_it():
     spec = job_spec(thresholds={"sla": [{"metricTag": "request_throughput", "op": "gt", "threshold": 5}]})
     assert "Request throughput > 5 20 met" in shown(job_view(replace(RUN, spec=spec), None)).text
+
+
+@pytest.mark.parametrize(
+    ("judged", "outcome"), [(True, "<= 100 65 met steady window"), (False, "<= 100 260 missed")]
+)
+def test_a_job_shows_its_steady_window_beside_the_whole_run(judged, outcome):
+    steady, binner = Steady(60, 500, figures(50, requests=150), judged), Binner()
+    binner.feed(b"".join(request_lines(200)))
+    run = replace(
+        RUN, spec=job_spec(thresholds={"sla": [ttft_under(100)]}), summary=figures(200), steady=steady
+    )
+    page = shown(job_view(run, binner.finish()))
+    assert outcome in page.text
+    assert "from 60.0 s to 500.0 s, and holds 150 of 200 requests" in page.text
+    assert "steady window 51 40 50 60 65 75 100 whole run 204 160 200 240 260 300 400" in page.text
+    [band] = page.plots["Requests ended"]["layout"]["shapes"]
+    assert (band["x0"], band["x1"]) == (60, 500)
+
+
+def test_the_share_from_a_cache_is_always_shown():
+    cached = summary() | {"overall_usage_prompt_cache_read_pct": {"unit": "%", "avg": 41}}
+    assert "from a cache not reported" in shown(job_view(RUN, None)).text
+    assert "from a cache 41%" in shown(job_view(replace(RUN, summary=Figures.from_json(cached)), None)).text
+    assert "from a cache 41%" in sweep_page(grid(), lambda *_: {"summary": cached}).text
+
+
+def test_history_is_of_whole_runs_unless_all_have_a_steady_window():
+    new = replace(RUN, run_id="2", started_at=2e9, steady=Steady(1, 9, figures(throughput=30)))
+    steady, mixed = (shown(history_view("ns", "b", [new, old], Paging.of(1, 100, 2))) for old in (new, RUN))
+    assert steady.trace("Request throughput", "")["y"] == [30, 30]
+    assert mixed.trace("Request throughput", "")["y"] == [20, 20]
+    assert ("all are shown whole" in steady.text, "all are shown whole" in mixed.text) == (False, True)

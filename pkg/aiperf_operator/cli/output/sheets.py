@@ -1,14 +1,15 @@
 """The result of a job or a sweep, as tables and notes."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from aiperf_operator.api.baseline import GateChange, GateStatus
 from aiperf_operator.cli.output.display import Sheet, Table, cell_text
 from aiperf_operator.kinds import AIPERF_JOB
 from aiperf_operator.model.aggregate import HEADLINE, Aggregate, Estimate, Sweep
-from aiperf_operator.model.run import Run
-from aiperf_operator.report.words import short_label
+from aiperf_operator.model.run import CACHE_SHARE, Run
+from aiperf_operator.report import words
 from aiperf_runner.measure.figures import USUAL_STATS, Figure, Figures
 from controller_runtime import Kind, Object
 
@@ -19,12 +20,12 @@ _SHORT_NAMES = {
     "time_to_first_token": "TTFT",
     "inter_token_latency": "ITL",
     "request_latency": "E2E",
+    CACHE_SHARE.metric: "Cached %",
 }
 
 
 def resource_sheet(kind: Kind, name: str, status: Object) -> Sheet:
-    run = Run.from_status(status, name)
-    gate = GateStatus.model_validate(status["gate"], extra="ignore") if "gate" in status else None
+    run, gate = Run.from_status(status, name), gate_of(status.get("gate"))
     if kind == AIPERF_JOB:
         return job_sheet(run, gate)
     nothing = Aggregate(confidence_level=0, pareto=[], variations=[])
@@ -33,7 +34,7 @@ def resource_sheet(kind: Kind, name: str, status: Object) -> Sheet:
     return _sweep_sheet(run, gate, aggregate, _figures(aggregate), status.get("completedRuns", 0), partial)
 
 
-def stored_sweep_sheet(sweep: Sweep, reason: str, gate: GateStatus | None = None) -> Sheet:
+def stored_sweep_sheet(sweep: Sweep, reason: str, gate: GateStatus) -> Sheet:
     """With the figures that the sweep's status would show."""
     ending = Run(sweep.name, sweep.phase, reason=reason, message=sweep.error)
     watched = {*HEADLINE, *((each.metric, each.stat) for each in sweep.objectives)}
@@ -43,7 +44,11 @@ def stored_sweep_sheet(sweep: Sweep, reason: str, gate: GateStatus | None = None
     return _sweep_sheet(ending, gate, sweep, shown, sweep.completed_runs or 0, partial)
 
 
-def job_sheet(run: Run, gate: GateStatus | None = None) -> Sheet:
+def gate_of(stated: Object | None) -> GateStatus:
+    return GateStatus.model_validate(stated or {}, extra="ignore")  # the operator may be a later release
+
+
+def job_sheet(run: Run, gate: GateStatus) -> Sheet:
     summary, figures = run.summary, _figures_table(run.summary)
     headline, notes = _headline("Job", run), list(_ending_notes(run, gate))
     if summary:
@@ -52,7 +57,16 @@ def job_sheet(run: Run, gate: GateStatus | None = None) -> Sheet:
         headline += " (partial)"
         notes.append("Partial: these figures cover only part of the load that was asked for")
     notes += (f"Validity, {each.reason}: {each.message}" for each in run.findings)
-    tables = [figures, _changes(gate or GateStatus())]
+    tables = [figures, _changes(gate)]
+    if run.steady:
+        title = f"Steady window, {words.bounds(run.steady)}, {run.steady.figures.total} requests"
+        tables[:1] = [
+            replace(_figures_table(run.steady.figures), title=title),
+            replace(figures, title="Whole run"),
+        ]
+        notes.append(words.judged_on(run))
+    if summary:
+        notes.append(f"Prompt tokens served from a cache: {words.cache_share(run)}")
     return Sheet(headline, _STYLES.get(run.phase, "yellow"), tables, notes, _flat_job(run, figures))
 
 
@@ -77,13 +91,19 @@ def _flat_job(run: Run, figures: Table) -> Table:
         "requests": run.summary.total,
         "failed": run.summary.failed,
     }
-    rows = figures.rows or [[None] * len(figures.columns)]
-    return Table([*ending, *map(str.lower, figures.columns)], [[*ending.values(), *row] for row in rows])
+    columns = [*ending, *map(str.lower, figures.columns)]
+    rows = [[*ending.values(), *row] for row in figures.rows or [[None] * len(figures.columns)]]
+    if steady := run.steady:
+        stats = figures.columns[2:]
+        columns += ["steady_start_seconds", "steady_end_seconds", *(f"steady_{stat}" for stat in stats)]
+        for row, tag in zip(rows, run.summary.metrics, strict=False):
+            row += [steady.start, steady.end, *(steady.figures.value(tag, stat) for stat in stats)]
+    return Table(columns, rows)
 
 
 def _sweep_sheet(
     ending: Run,
-    gate: GateStatus | None,
+    gate: GateStatus,
     aggregate: Aggregate,
     shown: list[Figure],
     completed: int,
@@ -107,7 +127,7 @@ def _sweep_sheet(
             [
                 f"{each.scenario} {each.tier}".strip() or ending.name,
                 each.outcome,
-                *(side and short_label(side) for side in (each.passing, each.failing)),
+                *(side and words.short_label(side) for side in (each.passing, each.failing)),
                 each.probes,
             ]
             for each in aggregate.searches or ()
@@ -117,7 +137,7 @@ def _sweep_sheet(
     return Sheet(
         f"{_headline('Sweep', ending)}, {completed} runs completed",
         _STYLES.get(ending.phase, "yellow"),
-        [means, searches, _changes(gate or GateStatus())],
+        [means, searches, _changes(gate)],
         [*_ending_notes(ending, gate), *_sweep_notes(ending, aggregate, partial)],
         Table(["phase", *columns], [[ending.phase, *row] for row in rows]),
     )
@@ -139,6 +159,8 @@ def _sweep_notes(ending: Run, aggregate: Aggregate, partial: list[str]) -> Itera
         for reason in each.validity:
             doubted.setdefault(reason, []).append(each.title)
     yield from (f"Validity, {reason}: {'; '.join(labels)}" for reason, labels in doubted.items())
+    if CACHE_SHARE in _figures(aggregate):
+        yield f"Prompt tokens served from a cache: {words.cache_share_of_sweep(aggregate)}"
     if aggregate.truncated:
         yield f"Only the latest variations are shown; `results sweep/{ending.name}` has them all"
 
@@ -169,10 +191,10 @@ def _headline(kind: str, run: Run) -> str:
     return f"{kind} {run.name}: {run.phase}" + ("" if run.reason in ("", run.phase) else f" ({run.reason})")
 
 
-def _ending_notes(run: Run, gate: GateStatus | None) -> Iterator[str]:
+def _ending_notes(run: Run, gate: GateStatus) -> Iterator[str]:
     if run.message and run.phase != "Cancelled":
         yield f"Cause: {run.message}"
-    if gate and gate.changes == [] and not gate.baseline:
+    if gate.changes == [] and not gate.baseline:
         yield "There was no baseline to compare with, so this run starts the series"
 
 

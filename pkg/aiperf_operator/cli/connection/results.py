@@ -122,9 +122,10 @@ class Results:
         return record, await self._read_files(record)
 
     async def _read_files(self, record: RunRecord) -> dict[str, bytes]:
-        return {
-            file.name: b"".join([chunk async for chunk in self.stream(record, file)]) for file in record.files
-        }
+        return {file.name: await self.read(record, file) for file in record.files}
+
+    async def read(self, run: RunEntry, file: StoredFile) -> bytes:
+        return b"".join([chunk async for chunk in self.stream(run, file)])
 
     async def json(self, path: str) -> Any:
         async with self._get(path) as reply:

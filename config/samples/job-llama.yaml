@@ -9,8 +9,6 @@ spec:
     endpoint:
       urls: [http://llama.aiperf-demo:8080]
       streaming: true
-      connectionReuse: never  # llama.cpp offers to keep a connection, but closes it after each stream
-      extra: {ignore_eos: true}  # or a real model may end its answer early
     tokenizer:
       name: /opt/tokenizers/smol
     dataset:

@@ -5,6 +5,7 @@ from collections import Counter
 
 from aiperf_runner.engine.config import CORPUS_TOKENS
 from aiperf_runner.engine.output import Summary
+from aiperf_runner.engine.plugin.link import Notebook
 from aiperf_runner.measure.compute import CACHE_SHARE
 from aiperf_runner.measure.requests import Ending, RequestTable
 from aiperf_runner.measure.symptoms import Symptoms
@@ -31,7 +32,13 @@ class Throttling:
 
 
 def find_symptoms(
-    plan: Plan, tally: Tally, summary: Summary, windows: list[Window], throttled_share: float
+    plan: Plan,
+    tally: Tally,
+    summary: Summary,
+    windows: list[Window],
+    notebook: Notebook,
+    throttled_share: float,
+    server_start: float,
 ) -> Symptoms:
     at, seconds, failures = longest_outage(tally.table)
     tokens, unsettled = tally.reader.disagreement, any(window.span is None for window in windows)
@@ -41,8 +48,12 @@ def find_symptoms(
         cache_hits=(summary.value(CACHE_SHARE) or 0) / 100,
         throttled=throttled_share,
         start_lag_ms=summary.value("credit_to_start_latency", "p50") or 0,
+        worker_lag_ms=notebook.lag_ms,
+        unchecked=bool(notebook.trouble and len(tally.table)),
+        over_context=tally.causes.over_context,
+        restarted_at=_restarted_at(tally, server_start),
         rate_shortfall=_rate_shortfall(plan, tally),
-        length_missed=(tokens.too_short + tokens.too_long) / answers,
+        length_missed=((tokens.too_short if plan.exact_lengths else 0) + tokens.too_long) / answers,
         too_long=tokens.too_long / answers,
         untimed=tokens.untimed / answers,
         input_ratio=tokens.server_input / max(tokens.our_input, 1),
@@ -57,6 +68,12 @@ def find_symptoms(
         outage_seconds=seconds,
         outage_failures=failures,
     )
+
+
+def _restarted_at(tally: Tally, server_start: float) -> float:
+    """Replicas behind one address differ in their start too, but they started before the load did."""
+    origin = min(tally.table.started, default=math.inf)
+    return min((at - origin for at in (tally.causes.went_away_at, server_start) if at > origin), default=0)
 
 
 def _repeated_share(plan: Plan, tally: Tally) -> float:

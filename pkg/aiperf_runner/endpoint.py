@@ -1,6 +1,7 @@
 """The runner's own calls to the inference server: is it ready, and the cache reset of a distributed run."""
 
 import base64
+import difflib
 import http.client
 import json
 import re
@@ -8,8 +9,11 @@ import ssl
 import urllib.error
 import urllib.request
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, urlsplit
+
+from aiperf_runner.causes import NO_SUCH_MODEL
 
 TIMEOUT = 10.0
 MAX_REPLY_BYTES = 4 * 2**20
@@ -60,21 +64,27 @@ class Endpoint:
         if status == 0 or (status >= 500 and status != 501):
             return _describe(status, reply)
         try:
-            listed = [model["id"] for model in json.loads(reply)["data"]]
+            listed = [str(model["id"]) for model in json.loads(reply)["data"] or []]  # Ollama's none is null
         except (ValueError, LookupError, TypeError):
             return None  # it answers, and has no list of models to hold it to
         kind = self._settings.get("type", "chat")
         for model in self._models:
-            if model in listed or (listed and (kind not in ROUTES or "path" in self._settings)):
+            # Ollama lists each name with its tag, and may take minutes to load a model for one token.
+            if model in listed or f"{model}:latest".lower() in map(str.lower, listed):
+                continue
+            if listed and (kind not in ROUTES or "path" in self._settings):
                 continue
             # Many servers answer to names that they do not list. One token tells.
             if listed:
                 prompt = (
                     {"messages": [{"role": "user", "content": "Hi"}]} if kind == "chat" else {"prompt": "Hi"}
                 )
-                status, _ = self._call(url, api + ROUTES[kind], {"model": model, "max_tokens": 1, **prompt})
-            if not listed or status in (0, 404, 502, 503, 504):
-                return f"does not serve the model {model!r}; it lists {listed[:10]}"
+                status, reply = self._call(
+                    url, api + ROUTES[kind], {"model": model, "max_tokens": 1, **prompt}
+                )
+            refused = status in (0, 404, 502, 503, 504) or (status >= 400 and NO_SUCH_MODEL.search(reply))
+            if refused or not listed:
+                return _not_served(model, listed)
         return None
 
     def _call(self, url: str, path: str, body: Any = None, timeout: float = TIMEOUT) -> tuple[int, str]:
@@ -95,7 +105,8 @@ class Endpoint:
             with self._opener(parts.scheme).open(request, timeout=timeout) as reply:
                 return reply.status, reply.read(MAX_REPLY_BYTES).decode(errors="replace")
         except urllib.error.HTTPError as refusal:
-            refusal.close()
+            with refusal, suppress(OSError, http.client.HTTPException):
+                return refusal.code, refusal.read(MAX_REPLY_BYTES).decode(errors="replace")
             return refusal.code, ""
         except (OSError, ValueError, http.client.HTTPException) as error:
             return 0, str(getattr(error, "reason", error))
@@ -111,6 +122,12 @@ class Endpoint:
             tls.load_default_certs()
         proxies = urllib.request.ProxyHandler(None if switch("TRUST_ENV", "false") else {})
         return urllib.request.build_opener(proxies, _NoRedirects, urllib.request.HTTPSHandler(context=tls))
+
+
+def _not_served(model: str, listed: list[str]) -> str:
+    nearest = difflib.get_close_matches(model, listed, n=10, cutoff=0)
+    fix = "set benchmark.model to one of these" if listed else "load it there, as with `ollama pull`"
+    return f"does not serve the model {model!r}; it lists {nearest}; {fix}"
 
 
 def _describe(status: int, reply: str) -> str:

@@ -7,14 +7,18 @@ sends its number, then what the leader should know. Its loss is noticed at once,
 import json
 import socket
 import threading
+import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from aiperf_runner.engine.plugin.notes import Note
 from aiperf_runner.outcome import Failure, Reason
 from aiperf_runner.plan import FLEET_PORT, Fleet
 
-MAX_LINE_BYTES = 4096
+MAX_LINE_BYTES = 2**16
+LAST_WORDS_SECONDS = 5.0  # the longest wait for a dismissed pod to hang up
 
 
 def _notice_dead_peers(connection: socket.socket) -> None:
@@ -35,7 +39,9 @@ class Roster:
     def __init__(self, fleet: Fleet, on_change: Callable[[], None]) -> None:
         self.failure: Failure | None = None
         self.cpu_periods: dict[int, tuple[int, int]] = {}
+        self.notes: deque[Note] = deque()
         self._fleet = fleet
+        self._followers: list[threading.Thread] = []
         self._on_change = on_change
         self._members: dict[int, socket.socket] = {}
         both = socket.has_dualstack_ipv6()
@@ -55,9 +61,15 @@ class Roster:
                 member.sendall(f"{run_id}\n".encode())
 
     def dismiss(self) -> None:
-        for connection in (self._server, *self._members.values()):
+        """Returns once the pods have sent their last notes."""
+        with suppress(OSError):
+            self._server.shutdown(socket.SHUT_RDWR)
+        for member in list(self._members.values()):
             with suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
+                member.shutdown(socket.SHUT_WR)
+        deadline = time.monotonic() + LAST_WORDS_SECONDS
+        for follower in self._followers:
+            follower.join(max(deadline - time.monotonic(), 0))
 
     def _accept(self) -> None:
         with suppress(OSError):
@@ -76,12 +88,16 @@ class Roster:
             if number not in range(1, self._fleet.pods + 1) or number in self._members:
                 return
             pod, self._members[number] = number, connection
+            self._followers.append(threading.current_thread())
             self._on_change()
             while "cause" not in (news := json.loads(lines.readline(MAX_LINE_BYTES))):
-                self.cpu_periods[pod] = int(news["cpuPeriods"][0]), int(news["cpuPeriods"][1])
+                if "note" in news:
+                    self.notes.append(news["note"])
+                else:
+                    self.cpu_periods[pod] = int(news["cpuPeriods"][0]), int(news["cpuPeriods"][1])
             reason, cause = Reason(news["reason"]), str(news["cause"])
             self._lose(pod, reason, cause)
-            lines.read(1)  # hanging up would dismiss it before the engine has written what it measured
+            lines.read()  # hanging up would dismiss it before the engine has written what it measured
         if pod:
             self._lose(pod, reason, cause)
 
@@ -106,6 +122,12 @@ class Membership:
     def tell(self, **news: Any) -> None:
         with suppress(OSError):
             self._connection.sendall(json.dumps(news).encode() + b"\n")
+
+    def leave(self, last_notes: list[Note]) -> None:
+        for note in last_notes:
+            self.tell(note=note)
+        with suppress(OSError):
+            self._connection.shutdown(socket.SHUT_WR)
 
     def _follow(self) -> None:
         with self._connection.makefile("r") as lines, suppress(OSError):

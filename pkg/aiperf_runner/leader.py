@@ -1,10 +1,12 @@
 """One benchmark from start to end, in the only pod or in the leader of a fleet."""
 
+import json
 import os
 import secrets
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,11 +15,12 @@ from aiperf_runner.checks import Throttling, find_symptoms
 from aiperf_runner.delivery import Delivery
 from aiperf_runner.endpoint import Endpoint
 from aiperf_runner.engine import commands, config, output
+from aiperf_runner.engine.plugin.link import Notebook
 from aiperf_runner.fleet import Roster
 from aiperf_runner.measure.requests import CHUNK_GAPS
 from aiperf_runner.nvidia_attach import AttachServer, has_the_port
 from aiperf_runner.outcome import Failure, Outcome, Reason
-from aiperf_runner.plan import ENGINE_API_PORT
+from aiperf_runner.plan import ENGINE_API_PORT, UNFINISHED_FILE
 from aiperf_runner.pod import Pod
 from aiperf_runner.results import Results
 from aiperf_runner.tally import Tally
@@ -35,6 +38,7 @@ class Leader:
         self._delivery = Delivery(pod, plan.results) if plan.results else None
         self._roster = Roster(plan.fleet, pod.wake) if plan.fleet else None
         self._throttling = Throttling()
+        self._notebook = Notebook()
         self._attach = AttachServer()
         self._locate_files(plan.config)
 
@@ -58,10 +62,14 @@ class Leader:
         self._pod.processes.kill()
         while self._tally.catch_up():
             pass
+        self._record_the_unfinished()
+        summary = output.Summary(self._pod.artifacts / self._summary_file)
+        if exit_code == 0 and summary.whole and failure and failure.reason == Reason.INTERRUPTED:
+            failure = None  # a stop that came after the last request took nothing away
         if failure is None:
             self._tally.fail_the_unanswered()
         results = Results(self._plan, self._tally.table)
-        outcome = self._outcome(results, failure, exit_code)
+        outcome = self._outcome(results, summary, failure, exit_code)
         counts = outcome.summary
         self._pod.console.say(f"{outcome.reason}: {counts.succeeded} succeeded, {counts.failed} failed")
         if self._delivery:
@@ -133,6 +141,7 @@ class Leader:
             else:
                 self._check()
                 pod.check_services()
+            self._collect_notes()
             now = time.monotonic()
             if (busy := self._tally.catch_up()) or log.state != last_state:
                 last_sign_of_life, last_state = now, log.state
@@ -168,13 +177,31 @@ class Leader:
         while commands.MAIN not in pod.processes.exit_codes() and time.monotonic() < deadline:
             pod.pause()
 
-    def _outcome(self, results: Results, failure: Failure | None, exit_code: int | None) -> Outcome:
+    def _collect_notes(self) -> None:
+        for note in self._pod.plugin.new_notes():
+            self._notebook.add(note)
+        while self._roster and self._roster.notes:
+            self._notebook.add(self._roster.notes.popleft())
+
+    def _record_the_unfinished(self) -> None:
+        pod, notebook = self._pod, self._notebook
+        self._collect_notes()
+        if records := "".join(json.dumps(each) + "\n" for each in notebook.unfinished).encode():
+            self._tally.add_unfinished(records)
+            with suppress(OSError):  # a full disk must not cost the outcome
+                (pod.artifacts / UNFINISHED_FILE).write_bytes(records)
+        if notebook.trouble and pod.log.load_started:
+            pod.console.say(f"answers were not checked: {notebook.trouble}")
+        if notebook.resent:
+            pod.console.say(f"{notebook.resent} requests met a closed connection, and were sent again")
+
+    def _outcome(
+        self, results: Results, summary: output.Summary, failure: Failure | None, exit_code: int | None
+    ) -> Outcome:
         pod, tally = self._pod, self._tally
-        summary = output.Summary(pod.artifacts / self._summary_file)
         figures = results.whole(summary)
-        if exit_code == 0 and summary.whole and (failure is None or failure.reason == Reason.INTERRUPTED):
-            failure = None  # a stop that came after the last request took nothing away
-        elif failure is None and not (figures.error_rate == 1 and not summary.exists):
+        whole = (exit_code == 0 and summary.whole) or (figures.error_rate == 1 and not summary.exists)
+        if failure is None and not whole:
             # When every request fails, the engine writes no summary. That is a measurement all the same.
             failure = self._explain_exit(exit_code or 0)
         if not failure and (hang := tally.hang(pod.log.cut_off)):
@@ -191,7 +218,15 @@ class Leader:
             summary=figures,
             steady=results.steady(),
             commonest_error=pod.scrubber.text(tally.commonest_error()),
-            symptoms=find_symptoms(self._plan, tally, summary, results.windows, self._throttling.share),
+            symptoms=find_symptoms(
+                self._plan,
+                tally,
+                summary,
+                results.windows,
+                self._notebook,
+                self._throttling.share,
+                output.newest_server_start(pod.artifacts),
+            ),
             engine_version=summary.engine_version,
         )
 

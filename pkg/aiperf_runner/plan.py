@@ -11,6 +11,7 @@ FIRST_POD_VARIABLE = "AIPERF_RUNNER_FIRST_POD"  # the number of the pod whose co
 FLEET_PORT = 7070
 ENGINE_API_PORT = 9090
 STRETCHES_FILE = "stretches.json"  # among the results: the samples that a gate takes
+UNFINISHED_FILE = "unfinished_requests.jsonl"  # and the requests that the engine left no record of
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ class Plan:
     secret_variables: list[str] = field(default_factory=list)
     prompts_are_marked: bool = False  # the engine makes each prompt unique
     fresh_seed: bool = False
+    exact_lengths: bool = False  # answers are to be as long as asked; otherwise that length is a ceiling
+    either_length_field: bool = False  # the user has not chosen between max_tokens and max_completion_tokens
     digest_latencies: bool = False  # too many inter-chunk latencies to keep each one in memory
     results: Results | None = None
     fleet: Fleet | None = None

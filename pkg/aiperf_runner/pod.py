@@ -12,6 +12,7 @@ from pathlib import Path
 from aiperf_runner import cgroup
 from aiperf_runner.console import Console
 from aiperf_runner.engine import commands, config, output
+from aiperf_runner.engine.plugin.link import Plugin
 from aiperf_runner.outcome import Failure, Reason
 from aiperf_runner.plan import Fleet, Plan
 from aiperf_runner.processes import Processes
@@ -36,6 +37,8 @@ class Pod:
         self.environment = config.environment(plan, os.environ)
         if plan.fleet:
             self.environment |= commands.fleet_environment(plan.fleet, scratch, index)
+        self.plugin = Plugin(private / "plugin")
+        self.environment |= self.plugin.install(plan, self.environment)
         self.log = output.Log()
         self.processes = Processes(self.console, self.environment, self.log.read)
         self.terminated_at: float | None = None

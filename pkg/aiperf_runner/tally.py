@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from aiperf_runner.causes import Causes, explained
 from aiperf_runner.engine.records import RecordReader
 from aiperf_runner.measure.compute import RATES, count, measure, metrics_to_keep, whole_spans
 from aiperf_runner.measure.figures import Figures, Metric, rounded
@@ -51,6 +52,7 @@ class Tally:
         self.reader = RecordReader(metrics, slos)
         self.table.units = self.reader.units
         self.sessions = self.repeated_sessions = 0
+        self.causes = Causes()
         self._path = path
         self._offset = 0
         self._endings: Counter[int] = Counter()
@@ -70,6 +72,11 @@ class Tally:
         for request in self.reader.feed(chunk):
             self._add(request)
         return bool(chunk)
+
+    def add_unfinished(self, records: bytes) -> None:
+        """With a reader of their own, as the engine may have been killed in the middle of a line."""
+        for request in RecordReader(()).feed(records):
+            self._add(request)
 
     def fail_the_unanswered(self) -> None:
         """Once the load is over."""
@@ -103,7 +110,7 @@ class Tally:
         if not self._errors:
             return ""
         [(kind, count)] = self._errors.most_common(1)
-        return f"{kind} ({count} times): {self._error_examples[kind]}"
+        return f"{kind} ({count} times): {explained(self._error_examples[kind])}"
 
     def _count_error(self, kind: str, message: str) -> None:
         self._errors[kind] += 1
@@ -121,4 +128,5 @@ class Tally:
             self._conversations.add(hash(request.conversation))
         if request.measured:
             self.table.add(request)
+            self.causes.add(request)
             self._endings[request.ending] += 1

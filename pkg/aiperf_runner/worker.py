@@ -27,6 +27,8 @@ def work(pod: Pod, fleet: Fleet) -> Outcome:
             pod.check_services()
             leader.tell(cpuPeriods=cgroup.cpu_periods())
             pod.pause(1)
+            for note in pod.plugin.new_notes():
+                leader.tell(note=note)
         return Outcome(Reason.FINISHED.value)
     except Failure as failure:
         pod.console.say(str(failure))
@@ -39,6 +41,8 @@ def work(pod: Pod, fleet: Fleet) -> Outcome:
                 pod.pause()
         return Outcome(failure.reason.value, pod.scrubber.text(str(failure)))
     finally:
+        if membership:
+            membership.leave(pod.plugin.new_notes())
         pod.processes.kill()
 
 

@@ -8,11 +8,14 @@ from aiperf_operator.api.metrics import samples_needed
 from aiperf_operator.model.findings import Finding, Flaw
 from aiperf_operator.model.run import Run
 from aiperf_runner.measure.figures import Figure
+from aiperf_runner.measure.requests import LATENCY, TTFT
 from aiperf_runner.measure.symptoms import Symptoms
 
 MAX_REPEATED = 0.01
 MAX_THROTTLED = 0.10
 MAX_START_LAG_MS = 50
+# A request waits for its worker two or three times before its first token is timed.
+MIN_WORKER_LAG_MS, MAX_WORKER_LAG_SHARE = 10, 0.05
 MAX_RATE_SHORTFALL = 0.05
 MAX_LENGTH_MISSED = 0.10
 MAX_UNTIMED = 0.25
@@ -23,9 +26,10 @@ MIN_OUTAGE_SECONDS, MIN_OUTAGE_FAILURES = 3, 5
 
 def findings(run: Run, symptoms: Symptoms, thresholds: Thresholds) -> Iterator[Finding]:
     messages = {
+        **_causes(symptoms),
         Flaw.QUEUE_GROWING: _queue_growing(symptoms),
         Flaw.PROMPTS_REPEATED: _prompts_repeated(symptoms),
-        Flaw.GENERATOR_OVERLOADED: _generator_overloaded(symptoms),
+        Flaw.GENERATOR_OVERLOADED: _generator_overloaded(run, symptoms),
         **_token_findings(symptoms),
         Flaw.NOT_SETTLED: _not_settled(symptoms, thresholds),
         Flaw.OUTPUT_LENGTH_MISSED: _length_missed(symptoms),
@@ -33,6 +37,27 @@ def findings(run: Run, symptoms: Symptoms, thresholds: Thresholds) -> Iterator[F
         Flaw.OUTAGE: _outage(symptoms) if run.summary.error_rate <= thresholds.max_error_rate else None,
     }
     return (Finding(flaw.value, message) for flaw, message in messages.items() if message)
+
+
+def _causes(seen: Symptoms) -> dict[Flaw, str]:
+    found = {}
+    if seen.restarted_at:
+        found[Flaw.SERVER_RESTARTED] = (
+            f"the server went away or restarted {seen.restarted_at:.0f} s into the run; see its pod's last "
+            "state and `kubectl logs --previous`; under load the usual causes are a lack of memory, "
+            "and a liveness probe that times out"
+        )
+    if seen.over_context:
+        found[Flaw.CONTEXT_EXCEEDED] = (
+            f"{seen.over_context:.0f} requests did not fit the server's context, so the figures leave out "
+            "the longest; lower isl or osl, or raise the server's limit (--max-model-len in vLLM)"
+        )
+    if seen.unchecked:
+        found[Flaw.ANSWERS_NOT_CHECKED] = (
+            "the runner's plugin does not fit this engine, so an error or a cut under HTTP 200 counts as a "
+            "success, and requests open at the end are not counted; use an image with AIPerf 0.13"
+        )
+    return found
 
 
 def _prompts_repeated(seen: Symptoms) -> str | None:
@@ -45,12 +70,15 @@ def _prompts_repeated(seen: Symptoms) -> str | None:
     )
 
 
-def _generator_overloaded(seen: Symptoms) -> str | None:
+def _generator_overloaded(run: Run, seen: Symptoms) -> str | None:
     evidence = []
     if seen.throttled > MAX_THROTTLED:
         evidence.append(f"hit its CPU limit in {seen.throttled:.0%} of the time")
     if seen.start_lag_ms > MAX_START_LAG_MS:
         evidence.append(f"sent requests {seen.start_lag_ms:.0f} ms late")
+    shortest = run.summary.value(TTFT, "p50") or run.summary.value(LATENCY, "p50") or 0
+    if seen.worker_lag_ms > max(MIN_WORKER_LAG_MS, MAX_WORKER_LAG_SHARE * shortest):
+        evidence.append(f"was short of CPU, and timed the answers {seen.worker_lag_ms:.0f} ms late")
     if seen.rate_shortfall > MAX_RATE_SHORTFALL:
         evidence.append(f"fell {seen.rate_shortfall:.0%} short of the rate")
     advice = "give it more CPU in spec.resources, or more runtime.workers"

@@ -1,5 +1,6 @@
 """The plan that the runner follows in the pod."""
 
+from aiperf_operator.api.benchmark import Benchmark
 from aiperf_operator.api.names import REPORT_METRICS_ANNOTATION, run_epoch
 from aiperf_operator.api.phases import Phase
 from aiperf_operator.api.resolve import ResolvedJob
@@ -14,6 +15,7 @@ from controller_runtime.meta import annotations_of, key_of, uid_of
 
 STALL_SECONDS = 900
 UPLOAD_WAIT_SECONDS = 3600
+VERBATIM_FORMATS = ("raw_payload", "inputs_json")  # each row is a request's whole body
 # The runner sets these, if the run needs them.
 RUNNER_OWNED = ("serviceRunType", "communication", "apiPort", "apiHost", "datasetApiBaseUrl", "workersMin")
 
@@ -60,6 +62,11 @@ def run_plan(
         ],
         prompts_are_marked=prompts.marked,
         fresh_seed=prompts.fresh,
+        exact_lengths=_lengths_are_exact(resolved.benchmark),
+        either_length_field=not (
+            "use_legacy_max_tokens" in resolved.benchmark.endpoint.model_fields_set
+            or resolved.benchmark.dataset.format in VERBATIM_FORMATS
+        ),
         digest_latencies=sizing.digest_latencies,
         results=results,
         fleet=fleet,
@@ -83,6 +90,15 @@ def _engine_config(envelope: Object, sizing: Sizing, prompts: Prompts) -> Object
         dataset["entries"] = prompts.entries
         dataset.pop("randomSeed", None)
     return {**envelope, "benchmark": {**benchmark, "runtime": runtime, "datasets": [dataset]}}
+
+
+def _lengths_are_exact(benchmark: Benchmark) -> bool:
+    """Made-up text has no natural answer, so its length is part of the load. A real prompt has one."""
+    extra, dataset = benchmark.endpoint.extra, benchmark.dataset
+    for fields in (extra, extra.get("nvext")):
+        if isinstance(fields, dict) and "ignore_eos" in fields:
+            return bool(fields["ignore_eos"])
+    return dataset.type == "synthetic" or "trace" in dataset.format
 
 
 def _phase(phase: Phase) -> plan.Phase:

@@ -6,6 +6,7 @@ import re
 import time
 from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,15 @@ _STATE = re.compile(r"System state: \w+ -> (\w+)")
 _DURATION_OVER = re.compile(r"Phase (\S+) \(profiling\) sending complete .*timeout_triggered=True")
 _CUT_OFF = re.compile(r"Phase (\S+) \(profiling\) complete \| completed=[\d,]+, cancelled=[1-9]")
 _REFUSAL = re.compile(r"validation error|Configuration|Jinja|[Ee]nvironment variable|Tokenizer")
+_NO_TOKENIZER = re.compile(r"Failed to load tokenizer '([^']+)'(?:: (.+))?")
+_TOKENIZER_FIXES = {
+    "gated|40[13] Client": "it is gated: accept its licence, and set HF_TOKEN in podTemplate.env",
+    "trust_remote_code": "it runs code of its own: set tokenizer.trustRemoteCode if you trust it",
+    "": (
+        "set benchmark.tokenizer.name (the model's name by default) to a Hugging Face repository that the "
+        "pod can reach, with HF_TOKEN if it is private, or to a mounted folder that holds tokenizer.json"
+    ),
+}
 _NOISE = re.compile(r" \[type=\w+, input_value=.*|For further information visit.*|^[╭╰│─╮╯ ]+|[│─╮╯ ]+$")
 _FILE_ENDINGS = re.compile(
     r"(_server_metrics\.(parquet|jsonl?|csv)|_(network_latency|gpu_telemetry|raw)\.jsonl"
@@ -36,6 +46,7 @@ class Log:
         # period, where the log tells.
         self.cut_off: dict[str, float] = {}
         self._duration_over: dict[str, float] = {}
+        self._no_tokenizer: tuple[str, str] | None = None  # its name, and why
         self._in_panel = False
         self._panel: list[str] = []
         self._errors: list[str] = []
@@ -51,6 +62,8 @@ class Log:
             self.cut_off[phase[1]] = self._duration_over.get(phase[1], time.time())
         self.short_handed |= "Starting profiling with" in line
         text = _NOISE.sub("", line)
+        if (found := _NO_TOKENIZER.search(text)) and (found[2] or not self._no_tokenizer):
+            self._no_tokenizer = found[1], found[2] or "see the log"
         if line.startswith("╭"):
             self._in_panel = "Error" in line and not self._panel
         if self._in_panel and text and len(self._panel) < 30:
@@ -63,6 +76,12 @@ class Log:
             self._last_lines.append(text)
 
     def failure(self, exit_code: int) -> Failure:
+        if self._no_tokenizer and not self.load_started:
+            name, why = self._no_tokenizer
+            fix = next(fix for sign, fix in _TOKENIZER_FIXES.items() if re.search(sign, why, re.IGNORECASE))
+            return Failure(
+                Reason.CONFIG_REJECTED, f"cannot load the tokenizer {name!r}; {fix}; the cause: {why}"
+            )
         detail = " ".join(self._panel or self._errors or self._last_lines)
         if not self.load_started and _REFUSAL.search(" ".join(self._panel)):
             return Failure(Reason.CONFIG_REJECTED, f"the engine refused the configuration: {detail}")
@@ -77,6 +96,17 @@ def file_names(config: Config) -> tuple[str, str]:
         if prefix
         else ("profile_export_aiperf.json", "profile_export.jsonl")
     )
+
+
+def newest_server_start(folder: Path) -> float:
+    """When the server's process began, if that changed while the engine scraped it. Otherwise 0."""
+    starts = [0.0]
+    for path in folder.glob("*server_metrics*.json"):
+        with suppress(ValueError, LookupError, TypeError):
+            for series in json.loads(path.read_bytes())["metrics"]["process_start_time_seconds"]["series"]:
+                if series["stats"]["max"] - series["stats"]["min"] > 1:
+                    starts.append(series["stats"]["max"])
+    return max(starts)
 
 
 class Summary:

@@ -90,7 +90,10 @@ class RecordReader:
             values={},
             conversation=None if about.get("turn_index") else str(about.get("conversation_id")),
         )
-        if error is None:
+        if "unfinished" in record:  # written by our plugin
+            request.ending = Ending.UNFINISHED
+            self._read_values(record["metrics"], request)
+        elif error is None:
             self._read_values(record.get("metrics", {}), request)
             use_server_counts(request, counts := _counts(request.values))
             if request.measured:

@@ -14,6 +14,10 @@ class Symptoms:
     cache_hits: float = 0  # share of the prompt tokens
     throttled: float = 0  # share of the time, in the worst-off pod
     start_lag_ms: float = 0
+    worker_lag_ms: float = 0  # how late the worst-off worker got to its work, on average
+    unchecked: float = 0  # 1 if the plugin that checks answers did not fit the engine
+    over_context: float = 0  # requests that the server refused as too long
+    restarted_at: float = 0  # seconds into the run at which the server went away or began anew
     rate_shortfall: float = 0
     length_missed: float = 0  # share of the answers
     too_long: float = 0  # the part of that share which ran past the asked length

@@ -60,6 +60,8 @@ def test_the_verdict(outcome, thresholds, reason, detail):
         ),
         ({"repeated": 0.9, "cacheHits": 0.85}, {"PromptsRepeated": "85% of prompt tokens"}),
         ({"startLagMs": 400}, {"GeneratorOverloaded": "400 ms late"}),
+        ({"workerLagMs": 4}, {}),
+        ({"workerLagMs": 400}, {"GeneratorOverloaded": "short of CPU"}),
         ({"lengthMissed": 0.6}, {"OutputLengthMissed": "ignore_eos"}),
         ({"outageAt": 3600, "outageSeconds": 40, "outageFailures": 900}, {"Outage": "40 s, starting 3600 s"}),
     ],

@@ -23,7 +23,7 @@ def sweep_block(planner: str, seed: int) -> dict[str, Any]:
     }
 
 
-BENCHMARK = {
+BENCHMARK: dict[str, Any] = {
     "model": "mock",
     "endpoint": {"urls": ["http://server:8000"], "streaming": True},
     "dataset": {"type": "synthetic"},

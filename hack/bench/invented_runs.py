@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 
 from aiperf_operator.store.record import RunRecord, StoredFile, Verdict
-from aiperf_operator.sweep.aggregate import snapshot
+from aiperf_operator.sweep.aggregate import Snapshot
 from aiperf_operator.sweep.export import export_files
 from aiperf_operator.sweep.plan import resolve_sweep
 from hack.bench.curves import BENCHMARK
@@ -100,8 +100,8 @@ def store_job(
 def sweep_files(namespace: str, name: str, uid: str, spec: Json, server: Server) -> dict[str, bytes]:
     """The real planning and the real aggregate, of runs whose figures `server` invents."""
     progress, _ = simulate(resolve_sweep(spec), server)
-    header = {"namespace": namespace, "name": name, "uid": uid, "phase": "Succeeded"}
-    return export_files(snapshot(progress, ended=True), header)
+    heading = {"namespace": namespace, "name": name, "uid": uid, "phase": "Succeeded"}
+    return export_files(Snapshot(progress, ended=True).whole(**heading))
 
 
 def store_sweep(store: Path, namespace: str, name: str, spec: Json, server: Server) -> RunRecord:

@@ -24,9 +24,10 @@ Case = tuple[str, str, float, int]
 def ours(planner: str, shape: str, noise: float, seed: int) -> tuple[float, int]:
     curve = Curve(shape, noise, seed)
     plan = resolve_sweep({"benchmark": BENCHMARK, "sweep": sweep_block(planner, seed)})
-    progress, _ = simulate(plan, lambda probe, _: {"summary": curve.measure(*probe.values.values())})
+    counts = {"total_requests": BENCHMARK["profiling"]["requests"]}
+    progress, _ = simulate(plan, lambda probe, _: {"summary": curve.measure(*probe.values.values()) | counts})
     passing = progress.advice(0).answers[0].passing
-    return (next(iter(point_of(passing[0]).values())) if passing else 0), len(progress.cells)
+    return (next(iter(point_of(passing[0]).values())) if passing else 0), len(progress.variations)
 
 
 def nvidias(cases: list[Case]) -> list[tuple[float, int]]:

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+from aiperf_operator.model.run import Run
 from aiperf_operator.sweep.expand import Variation
-from aiperf_operator.sweep.ledger import Chosen, Entry, Finished
+from aiperf_operator.sweep.ledger import Entry, Finished
 from aiperf_operator.sweep.plan import Plan
 from aiperf_operator.sweep.progress import Progress
 from aiperf_operator.sweep.schedule import next_step
 
-# (variation, trial) -> the fields of `Finished` that differ from a completed run's, such as `summary`
+# (variation, trial) -> the job's final status, in which the phase is Completed unless it is given
 Server = Callable[[Variation, int], dict[str, Any]]
 
 
@@ -20,15 +21,12 @@ def simulate(plan: Plan, server: Server) -> tuple[Progress, list[Entry]]:
         assert not step.examine, "a simulation has no per-request values"
         entries = step.entries
         if not entries and progress.active:
-            run: Chosen = next(iter(progress.active.values())).chosen
+            index, trial = next(iter(progress.active))
             now += 1
-            outcome: dict[str, Any] = {"phase": "Completed"} | server(
-                progress.cells[run.variation].variation, run.trial
-            )
-            entries = [Finished(run.variation, run.trial, at=now, **outcome)]
+            status = {"phase": "Completed"} | server(progress.variations[index].variation, trial)
+            entries = [Finished(index, trial, now, Run.from_status(status))]
         elif not entries and step.wake_at:
             now = step.wake_at
-        for entry in entries:
-            progress.apply(entry)
+        progress.apply(entries)
         ledger += entries
     return progress, ledger

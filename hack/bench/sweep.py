@@ -37,7 +37,8 @@ def grid_spec(runs: int) -> Object:
 def summary(variation: int) -> dict[str, Any]:
     """Throughput and latency both rise with the load, which puts many points on the Pareto front."""
     tags = [*METRICS.split(), "input_sequence_length", "output_sequence_length", "time_to_second_token"]
-    return {tag: {stat: (variation + 1) * random.uniform(1, 1.001) for stat in STATS} for tag in tags}
+    metrics = {tag: {stat: (variation + 1) * random.uniform(1, 1.001) for stat in STATS} for tag in tags}
+    return {**metrics, "total_requests": 5000}
 
 
 async def play_jobs(place: Arena, namespace: str, runs: int) -> list[float]:

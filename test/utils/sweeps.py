@@ -1,6 +1,8 @@
 """Sweep specs, and the summaries of imagined runs."""
 
+from aiperf_operator.sweep.aggregate import Snapshot
 from aiperf_operator.sweep.plan import resolve_sweep
+from hack.bench.simulation import simulate
 
 CONCURRENCY = "phases.profiling.concurrency"
 WARMUP = {"warmup": {"type": "concurrency", "requests": 2}}
@@ -44,6 +46,7 @@ def summary(throughput=10.0, latency=50.0, error_rate=0.0):
         "time_to_first_token": spread,
         "request_latency": spread,
         "total_requests": 100,
+        "failed_requests": round(100 * error_rate),
         "error_rate": error_rate,
     }
 
@@ -69,3 +72,13 @@ def server_with_capacity(capacity):
 def benchmarks(spec):
     plan = resolve_sweep(spec)
     return [plan.child_spec(variation, 0)["benchmark"] for variation in plan.variations]
+
+
+def finding(reason, message):
+    return {"validity": [{"reason": reason, "message": message}]}
+
+
+def simulated(spec, server):
+    """The sweep as it would be stored at its end."""
+    progress, _ = simulate(resolve_sweep(spec, "uid"), server)
+    return Snapshot(progress, ended=True).whole(namespace="team", name="sweep", uid="uid", phase="Succeeded")

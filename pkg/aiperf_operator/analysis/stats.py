@@ -3,26 +3,9 @@
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from aiperf_operator.analysis.import_lock import IMPORTING
-
-
-@dataclass(frozen=True, slots=True)
-class Estimate:
-    """A mean over trials. One trial says nothing of the spread, which is then None and never zero."""
-
-    n: int
-    mean: float
-    std: float | None = None
-    half_width: float | None = None
-
-    def as_json(self) -> dict[str, float]:
-        figures = {"n": self.n, "mean": self.mean}
-        if self.std is not None and self.half_width is not None:
-            low, high = self.mean - self.half_width, self.mean + self.half_width
-            figures |= {"std": self.std, "ciLow": low, "ciHigh": high}
-        return figures
+from aiperf_operator.model.aggregate import Estimate
 
 
 def mean(values: Sequence[float]) -> float:
@@ -43,9 +26,10 @@ def estimate(values: Sequence[float], level: float) -> Estimate:
     """The mean, the sample deviation and the Student-t interval at confidence `level`."""
     n = len(values)
     if n == 1:
-        return Estimate(1, values[0])
-    std = sample_std(values)
-    return Estimate(n, mean(values), std, _t_quantile((1 + level) / 2, n - 1) * std / math.sqrt(n))
+        return Estimate(n=1, mean=values[0])
+    centre, std = mean(values), sample_std(values)
+    half_width = _t_quantile((1 + level) / 2, n - 1) * std / math.sqrt(n)
+    return Estimate(n=n, mean=centre, std=std, ci_low=centre - half_width, ci_high=centre + half_width)
 
 
 def prepare_intervals() -> None:

@@ -9,6 +9,9 @@ from aiperf_operator.api.baseline import GateStatus
 from aiperf_operator.api.conditions import Conditions
 
 Phase = Literal["Pending", "Running", "Aggregating", "Succeeded", "PartiallyFailed", "Failed", "Cancelled"]
+TERMINAL_PHASES = ("Succeeded", "PartiallyFailed", "Failed", "Cancelled")
+GAVE_UP = "FailurePolicy"  # the reason of a sweep that stopped at too many failed runs
+CUT_SHORT = ("Cancelled", GAVE_UP)  # the reasons of one whose results are partial
 
 
 class RunStates(StatusModel):

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from aiperf_operator.api.job_status import TERMINAL_PHASES
+from aiperf_operator.api.sweep_status import TERMINAL_PHASES as SWEEP_TERMINAL_PHASES
 from aiperf_operator.cli.errors import ExitCode
-from aiperf_operator.controllers.sweep.status import TERMINAL_PHASES as SWEEP_TERMINAL_PHASES
 from aiperf_operator.model.aggregate import Aggregate
 from controller_runtime import Object
 from controller_runtime.meta import status_of

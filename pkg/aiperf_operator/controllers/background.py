@@ -31,13 +31,16 @@ class Background(Generic[T]):
         if key not in self._tasks or self._tasks[key][0] != question:
             self.forget(key)
             self._tasks[key] = question, asyncio.create_task(work())
-            self._tasks[key][1].add_done_callback(lambda _: self._wake.put_nowait(key))
+            self._tasks[key][1].add_done_callback(lambda task: self._ended(key, task))
         task = self._tasks[key][1]
         if not task.done():
             return None
         if task.exception():
             del self._tasks[key]
         return task
+
+    def is_running(self, key: Key) -> bool:
+        return key in self._tasks and not self._tasks[key][1].done()
 
     def forget(self, key: Key) -> None:
         """Cancels the task if it still runs."""
@@ -49,3 +52,8 @@ class Background(Generic[T]):
         for key in list(self._tasks):
             self.forget(key)
         await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _ended(self, key: Key, task: asyncio.Task[T]) -> None:
+        if not task.cancelled():
+            task.exception()  # or asyncio would log one that nobody came back for
+            self._wake.put_nowait(key)

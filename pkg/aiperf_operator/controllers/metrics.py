@@ -13,10 +13,10 @@ from prometheus_client.registry import Collector
 
 from aiperf_operator.api import names, sweep_status
 from aiperf_operator.api.job_status import TERMINAL_PHASES
+from aiperf_operator.api.sweep_status import TERMINAL_PHASES as SWEEP_TERMINAL_PHASES
 from aiperf_operator.compat.nvidia import leftovers as nvidia
 from aiperf_operator.controllers.edits import SPEC_CHANGED
 from aiperf_operator.controllers.stores import Stores, slim_resource
-from aiperf_operator.controllers.sweep.status import TERMINAL_PHASES as SWEEP_TERMINAL_PHASES
 from aiperf_operator.kinds import AIPERF_SWEEP
 from aiperf_runner.outcome import Reason
 from controller_runtime import Change, Manager, Object, Rule, Store

@@ -14,7 +14,7 @@ from pydantic.alias_generators import to_camel
 
 from aiperf_operator.api.sweep_block import Objective
 from aiperf_operator.model.limit import Limit
-from aiperf_operator.model.run import Run
+from aiperf_operator.model.run import CACHE_SHARE, Run
 from aiperf_runner.measure.figures import Figure, Json
 
 SCHEMA_VERSION = 1
@@ -25,6 +25,7 @@ HEADLINE = (
     Figure("inter_token_latency", "p50"),
     Figure("request_latency", "p50"),
     Figure("request_latency", "p99"),
+    CACHE_SHARE,
 )
 
 Outcome = Literal["Bracketed", "LimitNotReached", "NothingPassed", "BestFound", "Inconclusive", "Searching"]
@@ -189,8 +190,8 @@ class Trial:
             raise ValueError(f"not a run of a sweep ({error!r})") from error
 
 
-class Heading(_Document):
-    """Which sweep an aggregate is of, and how far that had come."""
+class Sweep(Aggregate):
+    """All of aggregate.json."""
 
     namespace: str
     name: str
@@ -202,11 +203,6 @@ class Heading(_Document):
     completed_at: str | None = None
     completed_runs: int | None = None
     failed_runs: int | None = None
-
-
-class Sweep(Aggregate, Heading):
-    """All of aggregate.json."""
-
     type: str
     recipe_name: str | None
     objectives: list[

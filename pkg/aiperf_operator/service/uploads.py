@@ -9,6 +9,7 @@ from pydantic import Base64Bytes, Field
 
 from aiperf_operator.api import names
 from aiperf_operator.api.credentials import redact_spec
+from aiperf_operator.api.sweep_status import CUT_SHORT
 from aiperf_operator.kinds import AIPERF_JOB, AIPERF_SWEEP
 from aiperf_operator.service.access import NAME, Access
 from aiperf_operator.service.job_sync import JobSync
@@ -148,7 +149,8 @@ class Uploads:
         if sweep is None or uid_of(sweep) != uid:
             raise web.HTTPNotFound(text="that sweep no longer exists")
         record = self._new_record(RunKey(namespace, "aiperfsweeps", name, uid, uid), sweep, body.ttl_days)
-        record.committed_at, record.partial, record.verdict = time.time(), False, body.verdict
+        record.committed_at, record.verdict = time.time(), body.verdict
+        record.partial = body.verdict is None or body.verdict.reason in CUT_SHORT
         await self._store.replace_files(record, body.files)
         return web.json_response({})
 

@@ -1,8 +1,8 @@
 """What a sweep runs next and what its runs mean. Nothing here does I/O.
 
-plan       spec -> variations, all validated      (expand, paths, scenario, fields, child)
+plan       spec -> variations, all validated      (expand, paths, scenario, checks, child)
 ledger     the entries that record a sweep's history
-progress   plan + entries -> the present state    (cell, front, early_stop)
+progress   plan + entries -> the present state    (variation, front, early_stop)
 schedule   the present state -> the next entries  (convergence, search)
-aggregate  the present state -> results           (stats, export)
+aggregate  the present state -> results           (export)
 """

@@ -1,243 +1,205 @@
 """A sweep's results: all of them for the results service, and a bounded extract for its status."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 import orjson
 
+from aiperf_operator.analysis.judge import judge_trials, too_few_samples
 from aiperf_operator.analysis.stats import estimate
-from aiperf_operator.api.metrics import figure
-from aiperf_operator.sweep.cell import Cell, score
+from aiperf_operator.model.aggregate import (
+    HEADLINE,
+    Aggregate,
+    MetricEstimates,
+    SearchAnswer,
+    StatedLimit,
+    Sweep,
+    Trial,
+    VariationResult,
+)
+from aiperf_operator.model.findings import Flaw
+from aiperf_operator.model.run import Run
 from aiperf_operator.sweep.front import Front
-from aiperf_operator.sweep.limits import TOO_FEW_SAMPLES, judge
 from aiperf_operator.sweep.plan import Plan
-from aiperf_operator.sweep.progress import Progress, Run
-from aiperf_operator.sweep.search.advice import Answer, by_point, point_of
+from aiperf_operator.sweep.progress import Progress, RunEntries
+from aiperf_operator.sweep.search.advice import by_point
+from aiperf_operator.sweep.variation import VariationState, runs_of, score
+from aiperf_runner.measure.figures import Figure, Json
 
-Json = dict[str, Any]
-Figures = dict[str, list[str]]  # metric -> statistics
-
-SCHEMA_VERSION = 1
 MAX_LISTED = 32  # entries of any one list in status
 MAX_TEXT = 256
+MAX_REASONS = 3
 MAX_VALUES_BYTES = 2048
 MAX_STATUS_FIGURES = 12
-HEADLINE = (
-    ("request_throughput", "avg"),
-    ("output_token_throughput", "avg"),
-    ("time_to_first_token", "p50"),
-    ("inter_token_latency", "p50"),
-    ("request_latency", "p50"),
-    ("request_latency", "p99"),
-)
+_COUNTS = (Figure("total_requests"), Figure("failed_requests"), Figure("error_rate"))
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    """All that the full aggregate is made from. It does not change, so any thread may read it."""
-
-    plan: Plan
-    cells: list[Cell]
-    runs: list[Run]
-    conclusions: Json
-
-
-def snapshot(progress: Progress, *, ended: bool) -> Snapshot:
-    conclusions = _conclusions(progress, None, ended)
-    return Snapshot(progress.plan, list(progress.cells), list(progress.runs.values()), conclusions)
-
-
-def full_aggregate(taken: Snapshot) -> Json:
-    plan = taken.plan
-    return {
-        "schemaVersion": SCHEMA_VERSION,
-        "type": plan.sweep.type,
-        "recipeName": plan.sweep.recipe_name,
-        "confidenceLevel": plan.spec.multi_run.confidence_level,
-        "objectives": [each.model_dump(by_alias=True, exclude_none=True) for each in plan.sweep.objectives],
-        "sla": [
-            {"metric": limit.metric, "stat": limit.stat, "op": limit.op, "threshold": limit.threshold}
-            | ({"tier": tier} if tier else {})
-            for tier, limits in plan.tiers.items()
-            for limit in limits
-        ],
-        "notes": [note.message for note in plan.notes],
-        **taken.conclusions,
-        "variations": [_variation(plan, cell, None) for cell in taken.cells],
-        "runs": [_full_run(plan, taken.cells[run.chosen.variation], run) for run in taken.runs],
-    }
-
-
-def short_aggregate(progress: Progress, *, ended: bool) -> Json:
-    """The conclusions, and the headline figures of the latest `MAX_LISTED` variations."""
-    plan, cells, figures = progress.plan, progress.cells, status_figures(progress.plan)
-    conclusions = _conclusions(progress, figures, ended)
-    lists = {key: value for key, value in conclusions.items() if isinstance(value, list)}
-    latest = next(reversed(progress.runs), (0, 0))[0]
-    start = max(0, latest + 1 - MAX_LISTED)
-    return {
-        **conclusions,
-        **{key: value[:MAX_LISTED] for key, value in lists.items()},
-        "confidence": {
-            "level": plan.spec.multi_run.confidence_level,
-            "variations": [_variation(plan, cell, figures) for cell in cells[start : start + MAX_LISTED]],
-        },
-        "truncated": any(len(each) > MAX_LISTED for each in (cells, *lists.values())),
-    }
-
-
-def status_figures(plan: Plan) -> Figures:
-    figures: Figures = {}
-    for metric, stat in list(dict.fromkeys([*plan.watched, *HEADLINE]))[:MAX_STATUS_FIGURES]:
-        figures.setdefault(metric, []).append(stat)
-    return figures
+def status_figures(plan: Plan) -> list[Figure]:
+    return list(dict.fromkeys([*plan.watched, *HEADLINE]))[:MAX_STATUS_FIGURES]
 
 
 def bounded_values(values: Json) -> Json:
     return values if len(orjson.dumps(values)) <= MAX_VALUES_BYTES else {"truncated": True}
 
 
-def _conclusions(progress: Progress, figures: Figures | None, ended: bool) -> Json:
-    plan = progress.plan
-    if not plan.search:
-        front = progress.pareto_front()
-        best = {"best": _variation(plan, progress.cells[front[0]], figures)} if front else {}
-        return {**best, "pareto": front}
-    searches: list[Json] = []
-    front = []
-    for search, indexes in enumerate(progress.probes):
-        advice = progress.advice(search)
-        probes = [progress.cells[index] for index in indexes]
-        for answer in advice.answers:
-            if advice.point is not None:
-                stop_reason = "the sweep ended before the search did" if ended else ""
-                answer = replace(answer, outcome="Inconclusive", stop_reason=stop_reason)
-            described = _answer(plan, answer, figures) | {"probes": len(probes)}
-            if advice.point is not None and not ended:
-                described["outcome"] = "Searching"
-            if plan.search.scenarios:
-                described["scenario"] = plan.variations[search].label
-            searches.append(described)
-        front += _search_front(plan, probes)
-    best = {"best": searches[0]["passing"]} if len(searches) == 1 and "passing" in searches[0] else {}
-    return {**best, "pareto": front, "searches": searches}
+class Snapshot:
+    """A sweep's progress at one moment. Taking it is cheap, and any thread may then aggregate it."""
+
+    def __init__(self, progress: Progress, *, ended: bool) -> None:
+        self._plan, self._ended = progress.plan, ended
+        self._variations, self._runs = list(progress.variations), list(progress.runs.values())
+        self._completed, self._failures = progress.completed, progress.failures
+        self._front = [] if self._plan.search else progress.pareto_front()
+        self._searches = [
+            (progress.advice(number), [self._variations[index] for index in probes])
+            for number, probes in enumerate(progress.probes)
+        ]
+
+    def whole(self, **heading: Any) -> Sweep:
+        """`heading` says which sweep this is and how far it has come."""
+        plan = self._plan
+        return Sweep(
+            **heading,
+            completed_runs=self._completed,
+            failed_runs=self._failures,
+            **dict(self._aggregate(self._variations, brief=False)),
+            type=plan.sweep.type,
+            recipe_name=plan.sweep.recipe_name,
+            objectives=plan.sweep.objectives,
+            sla=[StatedLimit(**asdict(each), tier=tier) for tier in plan.tiers for each in plan.tiers[tier]],
+            notes=[note.message for note in plan.notes],
+            runs=[self._trial(entries) for entries in self._runs],
+            spec=plan.raw,
+        )
+
+    def extract(self) -> Aggregate:
+        """The conclusions, and the headline figures of the latest `MAX_LISTED` variations."""
+        latest = self._runs[-1].chosen.variation if self._runs else 0
+        start = max(0, latest + 1 - MAX_LISTED)
+        return self._aggregate(self._variations[start : start + MAX_LISTED], brief=True)
+
+    def _aggregate(self, listed: list[VariationState], *, brief: bool) -> Aggregate:
+        answers, front = list(self._answers(brief)), [*self._front, *self._search_fronts()]
+        if self._plan.search:
+            best = answers[0].passing if len(answers) == 1 else None
+        else:
+            best = self._variation(self._variations[front[0]], brief) if front else None
+        most = MAX_LISTED if brief else None
+        return Aggregate(
+            confidence_level=self._plan.spec.multi_run.confidence_level,
+            best=best,
+            pareto=front[:most],
+            searches=answers[:most] if self._plan.search else None,
+            variations=[self._variation(state, brief) for state in listed],
+            truncated=brief and max(len(self._variations), len(answers)) > MAX_LISTED,
+        )
+
+    def _search_fronts(self) -> Iterator[int]:
+        for _, probes in self._searches:
+            front = Front()
+            for same in by_point(probes).values():
+                if judge_trials(self._plan.limits, runs_of(same)).met:
+                    front.update(same[0].variation.index, score(same, self._plan.sweep.objectives))
+            yield from front.members()
+
+    def _answers(self, brief: bool) -> Iterator[SearchAnswer]:
+        for number, (advice, probes) in enumerate(self._searches):
+            for answer in advice.answers:
+                outcome, stop_reason = answer.outcome, answer.stop_reason
+                if advice.point is not None:
+                    outcome = "Inconclusive" if self._ended else "Searching"
+                    stop_reason = "the sweep ended before the search did" if self._ended else ""
+                # A point passes when most of its probes do; what the others missed must not be hidden.
+                passing = judge_trials(self._plan.tiers[answer.tier], runs_of(answer.passing))
+                yield SearchAnswer(
+                    outcome=outcome,
+                    probes=len(probes),
+                    stop_reason=stop_reason[: MAX_REASONS * MAX_TEXT] if brief else stop_reason,
+                    scenario=self._scenario(number),
+                    tier=answer.tier,
+                    non_monotonic=answer.non_monotonic,
+                    passing=self._point(answer.passing, passing.reasons if passing.missed else (), brief),
+                    failing=self._point(answer.failing, answer.misses, brief),
+                )
+
+    def _point(
+        self, probes: Sequence[VariationState], misses: Sequence[str], brief: bool
+    ) -> VariationResult | None:
+        if not probes:
+            return None
+        together = VariationState(probes[0].variation, runs_of(probes))
+        indexes = [probe.variation.index for probe in probes]
+        return self._result(together, brief, variations=indexes, misses=_reasons(misses, brief))
+
+    def _variation(self, state: VariationState, brief: bool) -> VariationResult:
+        judgement, examined = judge_trials(self._plan.limits, state.runs), state.examined
+        reasons = _reasons(judgement.reasons, brief)
+        return self._result(
+            state,
+            brief,
+            feasible=judgement.met if judgement.decided else None,
+            misses=reasons if judgement.missed else (),
+            undecided=() if judgement.decided else reasons,
+            skipped=state.skipped[:MAX_TEXT],
+            converged=state.converged if self._plan.spec.multi_run.convergence and state.runs else None,
+            p_value=examined.p_value if examined else None,
+            pooled=examined.pooled if examined else {},
+            per_request_error=examined.error[:MAX_TEXT] if examined else "",
+            scenario=self._scenario(state.proposal.search) if state.proposal else "",
+        )
+
+    def _result(self, state: VariationState, brief: bool, **more: Any) -> VariationResult:
+        variation, successes = state.variation, state.successes
+        flaws = {finding.reason for run in successes for finding in run.findings}
+        if any(too_few_samples(figure, run) for run in successes for figure in self._plan.judged):
+            flaws.add(Flaw.TOO_FEW_SAMPLES)
+        return VariationResult(
+            index=variation.index,
+            label=variation.label[:MAX_TEXT] if brief else variation.label,
+            values=bounded_values(variation.values) if brief else variation.values,
+            trials=len(successes),
+            failed_trials=len(state.runs) - len(successes),
+            metrics=self._estimates(state, status_figures(self._plan) if brief else _all_figures(successes)),
+            validity=tuple(sorted(flaws)),
+            **more,
+        )
+
+    def _estimates(self, state: VariationState, figures: list[Figure]) -> dict[str, MetricEstimates]:
+        found: dict[str, Json] = {}
+        for metric, stat in figures:
+            if values := state.values(metric, stat):
+                reported = state.successes[0].summary.metrics.get(metric)
+                stats = found.setdefault(metric, {"unit": reported.unit if reported else ""})
+                stats[stat] = estimate(values, self._plan.spec.multi_run.confidence_level)
+        return {metric: MetricEstimates(**stats) for metric, stats in found.items()}
+
+    def _scenario(self, search: int) -> str:
+        return (
+            self._plan.variations[search].label if self._plan.search and self._plan.search.scenarios else ""
+        )
+
+    def _trial(self, entries: RunEntries) -> Trial:
+        chosen, child, end = entries.chosen, entries.created, entries.finished
+        seed = self._plan.seed(self._variations[chosen.variation].variation, chosen.trial)
+        trial = Trial(chosen.variation, chosen.trial, seed, chosen.warmup, end.run if end else Run())
+        if child:
+            trial = replace(
+                trial, run=replace(trial.run, name=child.name, run_id=child.uid), epoch=child.epoch
+            )
+        if end:
+            trial = replace(
+                trial, attempts=end.attempts, started_at=end.started_at, completed_at=end.completed_at
+            )
+        return trial
 
 
-def _search_front(plan: Plan, probes: Sequence[Cell]) -> list[int]:
-    front = Front()
-    for cells in by_point(probes).values():
-        if judge((run for cell in cells for run in cell.runs), plan.limits).passed:
-            front.update(cells[0].variation.index, score(cells, plan.sweep.objectives))
-    return front.members()
+def _all_figures(runs: list[Run]) -> list[Figure]:
+    reported = (
+        Figure(tag, stat) for run in runs for tag, m in run.summary.metrics.items() for stat in m.stats
+    )
+    return list(dict.fromkeys([*reported, *_COUNTS]))
 
 
-def _answer(plan: Plan, answer: Answer, figures: Figures | None) -> Json:
-    described: Json = {"outcome": answer.outcome}
-    optional = {"stopReason": answer.stop_reason, "tier": answer.tier, "nonMonotonic": answer.non_monotonic}
-    described |= {key: value for key, value in optional.items() if value}
-    for side, cells in (("passing", answer.passing), ("failing", answer.failing)):
-        if cells:
-            together = Cell(cells[0].variation, tuple(run for cell in cells for run in cell.runs))
-            described[side] = {
-                "index": cells[0].variation.index,
-                "label": cells[0].variation.label,
-                "values": point_of(cells[0]),
-                "variations": [cell.variation.index for cell in cells],
-                "trials": len(together.successes),
-                "failedTrials": len(together.runs) - len(together.successes),
-                "metrics": _metrics(plan, together, figures),
-            }
-            if validity := _validity(plan, together):
-                described[side]["validity"] = validity
-            # A point passes when most of its probes do; what the others missed must not be hidden.
-            if side == "passing" and (misses := judge(together.runs, plan.tiers[answer.tier]).misses):
-                described[side]["misses"] = _texts(misses, figures)
-    if answer.failing:
-        described["failing"]["misses"] = _texts(answer.misses, figures)
-    return described
-
-
-def _variation(plan: Plan, cell: Cell, figures: Figures | None) -> Json:
-    verdict = judge(cell.runs, plan.limits)
-    variation = cell.variation
-    described = {
-        "index": variation.index,
-        "label": variation.label if figures is None else variation.label[:MAX_TEXT],
-        "values": variation.values if figures is None else bounded_values(variation.values),
-        "trials": len(cell.successes),
-        "failedTrials": len(cell.runs) - len(cell.successes),
-        "metrics": _metrics(plan, cell, figures),
-    }
-    optional = {
-        "feasible": verdict.passed,
-        "misses": _texts(verdict.misses, figures) or None,
-        "validity": _validity(plan, cell) or None,
-        "skipped": cell.skipped[:MAX_TEXT] or None,
-        "converged": cell.converged if plan.spec.multi_run.convergence and cell.runs else None,
-        "pValue": cell.examined and cell.examined.p_value,
-        "pooled": (cell.examined and cell.examined.pooled) or None,
-        "perRequestError": (cell.examined and cell.examined.error[:MAX_TEXT]) or None,
-    }
-    if cell.proposal and plan.search and plan.search.scenarios:
-        optional["scenario"] = plan.variations[cell.proposal.search].label
-    return described | {key: value for key, value in optional.items() if value is not None}
-
-
-def _validity(plan: Plan, cell: Cell) -> list[str]:
-    """The reasons why any of the cell's successful trials could mislead."""
-    reasons = {reason for run in cell.successes for reason in run.validity}
-    if any(run.summary.get("total_requests", math.inf) < plan.samples_needed for run in cell.successes):
-        reasons.add(TOO_FEW_SAMPLES)
-    return sorted(reasons)
-
-
-def _texts(texts: Sequence[str], figures: Figures | None) -> list[str]:
-    return list(texts) if figures is None else [text[:MAX_TEXT] for text in texts[:3]]
-
-
-def _metrics(plan: Plan, cell: Cell, figures: Figures | None) -> Json:
-    """`{metric: {unit, stat: {n, mean, std, ciLow, ciHigh}}}`. With no `figures`, of them all."""
-    summaries = [run.summary for run in cell.successes]
-    if figures is None:
-        figures = {}
-        for summary in summaries:
-            for metric, found in summary.items():
-                stats = [stat for stat in found if stat != "unit"] if isinstance(found, dict) else ["avg"]
-                figures[metric] = list(dict.fromkeys([*figures.get(metric, ()), *stats]))
-    metrics: Json = {}
-    for metric, stats in figures.items():
-        for stat in stats:
-            if values := [value for each in summaries if (value := figure(each, metric, stat)) is not None]:
-                found = estimate(values, plan.spec.multi_run.confidence_level)
-                metrics.setdefault(metric, {})[stat] = found.as_json()
-        reported = summaries[0].get(metric) if metric in metrics else None
-        if isinstance(reported, dict) and "unit" in reported:
-            metrics[metric]["unit"] = reported["unit"]
-    return metrics
-
-
-def _full_run(plan: Plan, cell: Cell, run: Run) -> Json:
-    described: Json = {
-        "index": run.chosen.variation,
-        "trial": run.chosen.trial,
-        "seed": plan.seed(cell.variation, run.chosen.trial),
-        "warmup": run.chosen.warmup,
-        "phase": "Running",
-    }
-    if child := run.created:
-        described |= {"childName": child.name, "childUid": child.uid, "childRunEpoch": child.epoch}
-    if end := run.finished:
-        described |= {
-            "phase": end.phase,
-            "reason": end.reason,
-            "error": end.error,
-            "partial": end.partial,
-            "attempts": end.attempts,
-            "startedAt": end.started_at,
-            "completedAt": end.completed_at,
-            "summary": end.summary,
-            "validity": [{"reason": reason, "message": text} for reason, text in end.validity.items()],
-        }
-    return described
+def _reasons(reasons: Sequence[str], brief: bool) -> tuple[str, ...]:
+    return tuple(reason[:MAX_TEXT] for reason in reasons[:MAX_REASONS]) if brief else tuple(reasons)

@@ -122,9 +122,12 @@ def find_load_path(sweep: FixedSweep, base: Document) -> str | None:
 def search_notes(sweep: Sweep) -> list[Note]:
     if not isinstance(sweep, AdaptiveSearch) or sweep.finds_boundary:
         return []
-    asked = [f"optunaSampler: {sweep.optuna_sampler}"] * (sweep.optuna_sampler != "tpe")
-    asked += [f"optunaAcquisition: {sweep.optuna_acquisition}"] * bool(sweep.optuna_acquisition)
-    asked += ["constraintMode: eic"] * (sweep.constraint_mode == "eic")
+    choices = {
+        f"optunaSampler: {sweep.optuna_sampler}": sweep.optuna_sampler != "tpe",
+        f"optunaAcquisition: {sweep.optuna_acquisition}": sweep.optuna_acquisition is not None,
+        "constraintMode: eic": sweep.constraint_mode == "eic",
+    }
+    asked = [choice for choice, needs_pytorch in choices.items() if needs_pytorch]
     message = f"The search runs on Optuna's TPE sampler, as PyTorch would be needed for {', '.join(asked)}"
     return [Note("SamplerSubstituted", message)] if asked else []
 

@@ -3,22 +3,22 @@
 from collections.abc import Mapping, Sequence
 
 from aiperf_operator.analysis.stats import estimate, ks_p_value, percentile, variation_coefficient
-from aiperf_operator.sweep.cell import Cell
 from aiperf_operator.sweep.ledger import Examined
 from aiperf_operator.sweep.plan import Plan
+from aiperf_operator.sweep.variation import VariationState
 
 DEFAULT_THRESHOLDS = {"ci_width": 0.10, "cv": 0.05, "distribution": 0.05}
 
 
-def has_converged(plan: Plan, cell: Cell) -> bool:
+def has_converged(plan: Plan, state: VariationState) -> bool:
     rule = plan.spec.multi_run.convergence
     if rule is None:
         return False
     threshold = rule.threshold or DEFAULT_THRESHOLDS[rule.mode]
     if rule.mode == "distribution":
-        p_value = cell.examined.p_value if cell.examined else None
-        return len(cell.successes) >= rule.min_runs and p_value is not None and p_value > threshold
-    values = cell.values(rule.metric, rule.stat)
+        p_value = state.examined.p_value if state.examined and not needs_examining(plan, state) else None
+        return len(state.successes) >= rule.min_runs and p_value is not None and p_value > threshold
+    values = state.values(rule.metric, rule.stat)
     if len(values) < rule.min_runs:
         return False
     if rule.mode == "cv":
@@ -27,16 +27,16 @@ def has_converged(plan: Plan, cell: Cell) -> bool:
     return found.half_width is not None and 2 * found.half_width < threshold * abs(found.mean)
 
 
-def needs_examining(plan: Plan, cell: Cell) -> bool:
-    """Whether the cell's latest trial has per-request values that are wanted and not yet looked at."""
-    if not plan.per_request_metrics or len(cell.successes) < 2 or not cell.runs[-1].succeeded:
+def needs_examining(plan: Plan, state: VariationState) -> bool:
+    """Whether the variation's latest trial has per-request values that are wanted and not yet looked at."""
+    if not plan.per_request_metrics or len(state.successes) < 2 or not state.runs[-1].passed:
         return False
-    return cell.examined is None or cell.examined.trials < len(cell.runs)
+    return state.examined is None or state.examined.trials < len(state.runs)
 
 
-def examine(plan: Plan, cell: Cell, samples: Mapping[str, Sequence[Sequence[float]]]) -> Examined:
+def examine(plan: Plan, state: VariationState, samples: Mapping[str, Sequence[Sequence[float]]]) -> Examined:
     """`samples` holds, for each of the plan's per-request metrics, the values of each successful trial."""
-    index, trials = cell.variation.index, len(cell.runs)
+    index, trials = state.variation.index, len(state.runs)
     for metric, by_trial in samples.items():
         if not all(by_trial):
             return Examined(index, trials, error=f"a trial has no per-request values of {metric}")

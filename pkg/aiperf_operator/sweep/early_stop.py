@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from aiperf_operator.api.sweep_block import GridSweep, ZipSweep
-from aiperf_operator.sweep.cell import Cell
+from aiperf_operator.model.run import ERROR_RATE_EXCEEDED
 from aiperf_operator.sweep.expand import Variation
-from aiperf_operator.sweep.ledger import ERROR_RATE_EXCEEDED
+from aiperf_operator.sweep.variation import VariationState
 
 # Throughput is compared across at least this rise in load; across less, noise would pass for saturation.
 MIN_LOAD_RATIO = 1.5
@@ -29,12 +29,12 @@ class LoadSeries:
             series.sort()
         self._series = {index: series for series in groups.values() for _, index in series}
 
-    def to_skip(self, cells: Sequence[Cell], cell: Cell) -> tuple[list[int], str]:
-        """After a run of `cell`: the variations with a higher load that it rules out, and why."""
-        series, load = self._series[cell.variation.index], cell.variation.values[self._load_path]
-        if cell.runs[-1].reason == ERROR_RATE_EXCEEDED:
+    def to_skip(self, states: Sequence[VariationState], state: VariationState) -> tuple[list[int], str]:
+        """After a run of `state`: the variations with a higher load that it rules out, and why."""
+        series, load = self._series[state.variation.index], state.variation.values[self._load_path]
+        if state.runs[-1].reason == ERROR_RATE_EXCEEDED:
             why = f"too many requests failed at {self._load_path}={load}"
-        elif self._is_saturated(cells, cell, series, load):
+        elif self._is_saturated(states, state, series, load):
             why = f"{self._rule.metric} had stopped rising at {self._load_path}={load}"
         else:
             return [], ""
@@ -42,13 +42,17 @@ class LoadSeries:
         return [index for _, index in higher], why
 
     def _is_saturated(
-        self, cells: Sequence[Cell], cell: Cell, series: list[tuple[float, int]], load: float
+        self,
+        states: Sequence[VariationState],
+        state: VariationState,
+        series: list[tuple[float, int]],
+        load: float,
     ) -> bool:
-        throughput = cell.value(self._rule.metric, "avg")
+        throughput = state.value(self._rule.metric, "avg")
         if throughput is None or not self._rule.on_saturation:
             return False
-        for position in reversed(range(bisect.bisect_right(series, (load / MIN_LOAD_RATIO, len(cells))))):
+        for position in reversed(range(bisect.bisect_right(series, (load / MIN_LOAD_RATIO, len(states))))):
             lower_load, index = series[position]
-            if lower := cells[index].value(self._rule.metric, "avg"):
+            if lower := states[index].value(self._rule.metric, "avg"):
                 return throughput / lower - 1 < self._rule.min_scaling * (load / lower_load - 1)
         return False

@@ -1,66 +1,69 @@
 """The files that the results service keeps of a sweep."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import orjson
 
-from aiperf_operator.sweep.aggregate import Json, Snapshot, full_aggregate
+from aiperf_operator.model.aggregate import SearchAnswer, Sweep, VariationResult
 from aiperf_operator.sweep.spreadsheet import to_csv
-
-_ESTIMATE_COLUMNS = {"mean": "mean", "std": "std", "ciLow": "ci_low", "ciHigh": "ci_high"}
-
-
-def export_files(taken: Snapshot, header: Json) -> dict[str, bytes]:
-    """`header` says which sweep this is and how far it has come."""
-    aggregate = header | full_aggregate(taken)
-    files = {
-        "aggregate.json": orjson.dumps(aggregate),
-        "aggregate.csv": _csv(map(_variation_row, aggregate["variations"])),
-    }
-    if "searches" in aggregate:
-        files["searches.csv"] = _csv(map(_search_row, aggregate["searches"]))
-    return files
+from aiperf_runner.measure.figures import Json
 
 
-def _variation_row(variation: Json) -> tuple[Json, Json]:
-    described = {
-        "index": variation["index"],
-        "label": variation["label"],
-        **{f"values.{path}": value for path, value in variation["values"].items()},
-        "trials": variation["trials"],
-        "failed_trials": variation["failedTrials"],
-        "feasible": variation.get("feasible"),
-        "misses": "; ".join(variation.get("misses", ())),
-        "validity": "; ".join(variation.get("validity", ())),
-        "skipped": variation.get("skipped"),
-    }
-    return described, _figures(variation["metrics"])
+def export_files(sweep: Sweep) -> dict[str, bytes]:
+    tables = {"aggregate.csv": variation_rows(sweep.variations)}
+    if sweep.searches is not None:
+        tables["searches.csv"] = _rows(
+            [(_search_columns(each), _figures(each.passing)) for each in sweep.searches]
+        )
+    files = {name: to_csv(rows).encode() for name, rows in tables.items()}
+    return {"aggregate.json": orjson.dumps(sweep.to_json()), **files}
 
 
-def _search_row(search: Json) -> tuple[Json, Json]:
-    described = {name: search.get(name) for name in ("scenario", "tier", "outcome", "probes")}
-    for side in ("passing", "failing"):
-        described |= {
-            f"{side}.{path}": value for path, value in search.get(side, {}).get("values", {}).items()
-        }
-    return described, _figures(search.get("passing", {}).get("metrics", {}))
+def variation_rows(variations: Iterable[VariationResult]) -> list[list[Any]]:
+    """The header comes first."""
+    return _rows([(_variation_columns(each), _figures(each)) for each in variations])
 
 
-def _figures(metrics: Json) -> Json:
+def _variation_columns(variation: VariationResult) -> Json:
     return {
-        f"{metric}.{stat}.{column}": found[key]
-        for metric, stats in metrics.items()
-        for stat, found in stats.items()
-        if stat != "unit"
-        for key, column in _ESTIMATE_COLUMNS.items()
-        if key in found
+        "index": variation.index,
+        "label": variation.label,
+        **_values("values", variation),
+        "trials": variation.trials,
+        "failed_trials": variation.failed_trials,
+        "feasible": variation.feasible,
+        "misses": "; ".join(variation.misses),
+        "undecided": "; ".join(variation.undecided),
+        "validity": "; ".join(variation.validity),
+        "skipped": variation.skipped,
     }
 
 
-def _csv(halves: Iterable[tuple[Json, Json]]) -> bytes:
+def _search_columns(search: SearchAnswer) -> Json:
+    described = {
+        "scenario": search.scenario,
+        "tier": search.tier,
+        "outcome": search.outcome,
+        "probes": search.probes,
+    }
+    return described | _values("passing", search.passing) | _values("failing", search.failing)
+
+
+def _values(prefix: str, variation: VariationResult | None) -> Json:
+    return {f"{prefix}.{path}": value for path, value in variation.values.items()} if variation else {}
+
+
+def _figures(variation: VariationResult | None) -> Json:
+    return {
+        f"{metric}.{stat}.{column}": value
+        for metric, estimates in (variation.metrics.items() if variation else ())
+        for stat, found in estimates.stats.items()
+        for column, value in found.model_dump(exclude={"n"}, exclude_none=True).items()
+    }
+
+
+def _rows(halves: list[tuple[Json, Json]]) -> list[list[Any]]:
     """Each row comes as its description and its figures, so that all figures end up on the right."""
-    rows = list(halves)
-    columns = list(dict.fromkeys(name for half in (0, 1) for row in rows for name in row[half]))
-    return to_csv(
-        [columns, *(map((described | figures).get, columns) for described, figures in rows)]
-    ).encode()
+    columns = list(dict.fromkeys(name for half in (0, 1) for row in halves for name in row[half]))
+    return [columns, *(list(map((described | figures).get, columns)) for described, figures in halves)]

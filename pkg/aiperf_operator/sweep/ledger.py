@@ -1,14 +1,19 @@
 """The entries of a sweep's history. With the spec, they determine all that it does next."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Any, get_args
+from dataclasses import dataclass, field, fields
+from typing import get_args
 
 import orjson
 
-# The terminal reasons of a job that was measured to its end and then missed a threshold.
-ERROR_RATE_EXCEEDED = "ErrorRateExceeded"
-THRESHOLD_REASONS = (ERROR_RATE_EXCEEDED, "SLAViolated")
-GENERATOR_OVERLOADED = "GeneratorOverloaded"
+from aiperf_operator.model.aggregate import outcome_json
+from aiperf_operator.model.run import Run
+
+# Each entry states its format, since a sweep may outlive a release. Those of format 1 state none.
+FORMAT = 2
+
+
+class LaterFormat(Exception):
+    """A later release wrote the entry."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,25 +52,11 @@ class Finished:
 
     variation: int
     trial: int
-    phase: str
     at: float
-    reason: str = ""
-    error: str = ""
-    partial: bool = False
+    run: Run
     attempts: int = 1
     started_at: str | None = None
     completed_at: str | None = None
-    summary: dict[str, Any] = field(default_factory=dict)
-    validity: dict[str, str] = field(default_factory=dict)  # what could make it mislead: reason -> message
-
-    @property
-    def succeeded(self) -> bool:
-        """Only these runs enter a mean."""
-        return self.phase == "Completed" and not self.partial
-
-    @property
-    def missed_threshold(self) -> bool:
-        return self.phase == "Failed" and self.reason in THRESHOLD_REASONS
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,13 +80,31 @@ _KINDS: dict[str, type[Entry]] = {kind.__name__: kind for kind in get_args(Entry
 
 
 def encode(entry: Entry) -> str:
-    return orjson.dumps({type(entry).__name__: asdict(entry)}).decode()
+    data = {each.name: getattr(entry, each.name) for each in fields(entry)}
+    if isinstance(entry, Finished):
+        data["run"] = outcome_json(entry.run)
+    return orjson.dumps({"format": FORMAT, type(entry).__name__: data}).decode()
 
 
 def decode(text: str) -> Entry:
-    """Raises ValueError for text that `encode` did not write."""
+    """Raises LaterFormat, or ValueError for text that no release wrote."""
     try:
-        ((kind, fields),) = orjson.loads(text).items()
-        return _KINDS[kind](**fields)
+        document = orjson.loads(text)
+        if (version := document.pop("format", 1)) > FORMAT:
+            raise LaterFormat(
+                f"a later release wrote this sweep's ledger in format {version}, and this one reads up to "
+                f"{FORMAT}; upgrade the operator again, or cancel the sweep"
+            )
+        ((kind, data),) = document.items()
+        if kind == "Finished":
+            if version == 1:
+                data["run"] = {
+                    key: data.pop(key) for key in ("phase", "reason", "error", "partial", "summary")
+                }
+                data["run"]["validity"] = [
+                    {"reason": r, "message": m} for r, m in data.pop("validity").items()
+                ]
+            data["run"] = Run.from_status(data["run"])
+        return _KINDS[kind](**data)
     except (AttributeError, KeyError, TypeError) as error:
         raise ValueError(f"not a ledger entry: {text[:80]!r}") from error

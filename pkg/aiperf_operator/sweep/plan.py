@@ -7,20 +7,22 @@ from functools import cached_property
 from typing import Any
 
 from aiperf_operator.api.base import parse
-from aiperf_operator.api.common_spec import SIGNS, SLAFilter
 from aiperf_operator.api.errors import Note
 from aiperf_operator.api.metrics import samples_needed
 from aiperf_operator.api.normalize import normalize_benchmark
 from aiperf_operator.api.sweep_block import AdaptiveSearch, Objective, Sweep, parse_sweep
 from aiperf_operator.api.sweep_spec import AIPerfSweepSpec
 from aiperf_operator.api.tree import check_depth
+from aiperf_operator.model.endpoint import endpoint_of
+from aiperf_operator.model.findings import Flaw
+from aiperf_operator.model.limit import Limit, limits_of
 from aiperf_operator.sweep import seeds
 from aiperf_operator.sweep.checks import check_sweep, check_variations, find_load_path, search_notes
 from aiperf_operator.sweep.child import job_spec, probe_document
 from aiperf_operator.sweep.expand import Variation, check_paths, expand, expand_scenarios, point_at
 from aiperf_operator.sweep.ledger import Proposed
-from aiperf_operator.sweep.limits import TOO_FEW_SAMPLES, Limit
 from aiperf_operator.sweep.paths import full_path
+from aiperf_runner.measure.figures import Figure
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Plan:
     spec: AIPerfSweepSpec
     sweep: Sweep
     uid: str
+    namespace: str
     variations: list[Variation]  # in a search: the scenarios that are searched, or just the base
     endpoints: list[tuple[str, ...]]  # the URLs of each
     load_path: str | None
@@ -58,12 +61,14 @@ class Plan:
     @cached_property
     def lanes(self) -> list[int]:
         """A number for each variation. Those that share a server share a number, and never run at once."""
-        return [0] * len(self.variations) if self.spec.parallelism == 1 else _group_by_server(self.endpoints)
+        if self.spec.parallelism == 1:
+            return [0] * len(self.variations)
+        return _group([[endpoint_of(url, self.namespace).server for url in urls] for urls in self.endpoints])
 
     @cached_property
     def limits(self) -> tuple[Limit, ...]:
         """What makes a point feasible, whatever the tier."""
-        limits = [_limit(each) for each in self.sweep.sla_filters]
+        limits = list(limits_of(self.sweep.sla_filters))
         for constraint in self.search.outcome_constraints if self.search else ():
             limits.append(Limit(constraint.metric, "avg", constraint.op, constraint.bound))
         for objective in self.sweep.objectives:
@@ -76,25 +81,22 @@ class Plan:
     def tiers(self) -> dict[str, tuple[Limit, ...]]:
         """The limits of each SLA tier. Without tiers there is one, with no name."""
         tiers = sorted(self.search.sla_tiers if self.search else (), key=lambda tier: tier.ordering_rank or 0)
-        return {tier.label: (*self.limits, *map(_limit, tier.filters)) for tier in tiers} or {"": self.limits}
+        return {tier.label: (*self.limits, *limits_of(tier.filters)) for tier in tiers} or {"": self.limits}
 
     @cached_property
-    def samples_needed(self) -> int:
-        stats: list[str] = [limit.stat for limits in self.tiers.values() for limit in limits]
-        stats += [figure.stat for _, figure in self.spec.thresholds.figures()]
-        return max(map(samples_needed, stats), default=1)
+    def judged(self) -> list[Figure]:
+        """The figures that a limit or the gate is set on."""
+        limited = [limit.figure for limits in self.tiers.values() for limit in limits]
+        return limited + [Figure(each.metric_tag, each.stat) for _, each in self.spec.thresholds.figures()]
 
     @cached_property
-    def watched(self) -> list[tuple[str, str]]:
-        """The metrics and statistics that the sweep decides by."""
-        watched: list[tuple[str, str]] = [(each.metric, each.stat) for each in self.sweep.objectives]
-        watched += [(limit.metric, limit.stat) for limits in self.tiers.values() for limit in limits]
+    def watched(self) -> list[Figure]:
+        """The figures that the sweep decides by."""
+        watched = [*(Figure(each.metric, each.stat) for each in self.sweep.objectives), *self.judged]
         if rule := self.spec.multi_run.convergence:
-            watched.append((rule.metric, rule.stat))
+            watched.append(Figure(rule.metric, rule.stat))
         if early_stop := getattr(self.sweep, "early_stop", None):
-            watched.append((early_stop.metric, "avg"))
-        if baseline := self.spec.thresholds.baseline:
-            watched += [(metric.metric_tag, metric.stat) for metric in baseline.metrics]
+            watched.append(Figure(early_stop.metric))
         return list(dict.fromkeys(watched))
 
     @cached_property
@@ -125,7 +127,8 @@ class Plan:
     def probe(self, proposal: Proposed, iteration: int) -> Variation:
         assert self.search is not None
         scenario = self.variations[proposal.search]
-        label = f"{scenario.label}_" * bool(self.search.scenarios) + f"search_iter_{iteration:04d}"
+        prefix = f"{scenario.label}_" if self.search.scenarios else ""
+        label = f"{prefix}search_iter_{iteration:04d}"
         document = probe_document(self.search, scenario.document, proposal.values)
         return Variation(proposal.variation, label, dict(proposal.values), document)
 
@@ -142,17 +145,15 @@ class Plan:
             return seeds.hashed_seed(base, f"{variation.label}:trial:{trial}")
         if variation.index == 0:
             return base
-        return (
-            seeds.hashed_seed(base, variation.label)
-            if self.search
-            else seeds.offset_seed(base, variation.index)
-        )
+        if self.search:
+            return seeds.hashed_seed(base, variation.label)
+        return seeds.offset_seed(base, variation.index)
 
     def child_spec(self, variation: Variation, trial: int, *, warmup: bool = True) -> dict[str, Any]:
         return job_spec(self.raw, variation.document, self.seed(variation, trial), warmup=warmup)
 
 
-def resolve_sweep(spec: dict[str, Any], uid: str = "") -> Plan:
+def resolve_sweep(spec: dict[str, Any], uid: str = "", namespace: str = "default") -> Plan:
     """Raises only SpecError. `uid` seeds a sampler or planner that has no seed of its own."""
     check_depth(spec, "spec")
     typed = parse(AIPerfSweepSpec, spec)
@@ -169,15 +170,15 @@ def resolve_sweep(spec: dict[str, Any], uid: str = "") -> Plan:
         load_path = find_load_path(sweep, base)
         checked = [[variation] for variation in variations]
     endpoints, notes, fewest_requests = check_variations(spec, typed, sweep, checked)
-    plan = Plan(spec, typed, sweep, uid, variations, endpoints, load_path, notes + search_notes(sweep))
+    plan = Plan(
+        spec, typed, sweep, uid, namespace, variations, endpoints, load_path, notes + search_notes(sweep)
+    )
     if typed.parallelism > 1 and max(plan.lanes) == 0:
         message = "parallelism has no effect: runs on one server would disturb each other, so they take turns"
         plan.notes.append(Note("OneEndpoint", message))
-    if fewest_requests < plan.samples_needed:
-        message = (
-            f"{fewest_requests} requests cannot show the percentiles to be judged; send {plan.samples_needed}"
-        )
-        plan.notes.append(Note(TOO_FEW_SAMPLES, message))
+    if fewest_requests < (needed := max((samples_needed(each.stat) for each in plan.judged), default=1)):
+        message = f"{fewest_requests} requests cannot show the percentiles to be judged; send {needed}"
+        plan.notes.append(Note(Flaw.TOO_FEW_SAMPLES, message))
     return plan
 
 
@@ -187,19 +188,15 @@ def _sample_probes(search: AdaptiveSearch, scenario: Variation) -> list[Variatio
     probes = []
     for unit in (0.0, 1.0, 0.381966):
         values = {full_path(each.path): point_at(each, unit) for each in search.search_space}
-        label = ", ".join(
-            [scenario.label] * bool(search.scenarios) + [f"{k}={v:g}" for k, v in values.items()]
-        )
+        prefix = f"{scenario.label}, " if search.scenarios else ""
+        label = prefix + ", ".join(f"{path}={value:g}" for path, value in values.items())
         document = probe_document(search, scenario.document, values)
         probes.append(replace(scenario, label=label, values=values, document=document))
     return probes
 
 
-def _limit(sla: SLAFilter) -> Limit:
-    return Limit(sla.metric_tag, sla.stat, SIGNS[sla.op], sla.threshold)
-
-
-def _group_by_server(endpoints: list[tuple[str, ...]]) -> list[int]:
+def _group(servers_of_each: list[list[str]]) -> list[int]:
+    """One number for all the lists that are linked by a common server."""
     joined_to: dict[str, str] = {}
 
     def root(server: str) -> str:
@@ -207,14 +204,8 @@ def _group_by_server(endpoints: list[tuple[str, ...]]) -> list[int]:
             joined_to[server] = server = joined_to[parent]
         return server
 
-    for urls in endpoints:
-        for url in urls[1:]:
-            joined_to[root(_server(url))] = root(_server(urls[0]))
+    for first, *others in servers_of_each:
+        for other in others:
+            joined_to[root(other)] = root(first)
     numbers: dict[str, int] = {}
-    return [numbers.setdefault(root(_server(urls[0])), len(numbers)) for urls in endpoints]
-
-
-def _server(url: str) -> str:
-    scheme, _, rest = (url if "://" in url else f"http://{url}").lower().partition("://")
-    host = rest.partition("/")[0].rpartition("@")[2]
-    return host.removesuffix(":443" if scheme == "https" else ":80")
+    return [numbers.setdefault(root(servers[0]), len(numbers)) for servers in servers_of_each]

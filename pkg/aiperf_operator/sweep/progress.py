@@ -3,47 +3,50 @@
 Applying an entry touches one variation, so a step costs the same however many runs came before it.
 """
 
-from collections import Counter, deque
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from aiperf_operator.analysis.judge import judge_trials
 from aiperf_operator.api.sweep_block import GridSweep, ZipSweep
-from aiperf_operator.sweep.cell import Cell, score
 from aiperf_operator.sweep.convergence import has_converged
 from aiperf_operator.sweep.early_stop import LoadSeries
 from aiperf_operator.sweep.front import Front
 from aiperf_operator.sweep.ledger import CancelRequested, Chosen, Created, Entry, Examined, Finished, Proposed
-from aiperf_operator.sweep.limits import judge
 from aiperf_operator.sweep.plan import Plan
 from aiperf_operator.sweep.search import advise
 from aiperf_operator.sweep.search.advice import Advice
+from aiperf_operator.sweep.variation import VariationState, score
 
 RunKey = tuple[int, int]  # variation, trial
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class RunEntries:
+    """What the ledger has of one run."""
+
     chosen: Chosen
     created: Created | None = None
     finished: Finished | None = None
 
 
-@dataclass
+@dataclass(eq=False)
 class Lane:
-    """Runs that share an endpoint, and so go one at a time."""
+    """Runs that share a server, and so go one at a time."""
 
-    # A fixed sweep's runs in order, or the searches, that may remain. `schedule` drops what is done.
-    queue: deque[RunKey] = field(default_factory=deque)
-    searches: deque[int] = field(default_factory=deque)
-    busy: bool = False
+    waiting: dict[RunKey, None] = field(
+        default_factory=dict
+    )  # the runs that a fixed sweep has left, in order
+    searches: list[int] = field(default_factory=list)
     last: Finished | None = None
 
 
 class Progress:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.cells = [] if plan.search else [Cell(variation) for variation in plan.variations]
-        self.runs: dict[RunKey, Run] = {}  # in the order that they were chosen
-        self.active: dict[RunKey, Run] = {}
+        self.variations = [] if plan.search else [VariationState(variation) for variation in plan.variations]
+        self.runs: dict[RunKey, RunEntries] = {}  # in the order that they were chosen
+        self.active: dict[RunKey, RunEntries] = {}
         self.phases = Counter[str]()  # of the finished runs
         self.failures = 0
         self.first_failure: Finished | None = None
@@ -63,7 +66,7 @@ class Progress:
                 self.lanes[lane].searches.append(search)
         else:
             for variation, trial in plan.run_order():
-                self.lanes[plan.lanes[variation]].queue.append((variation, trial))
+                self.lanes[plan.lanes[variation]].waiting[variation, trial] = None
 
     @property
     def finished(self) -> int:
@@ -75,75 +78,84 @@ class Progress:
         limit = 1 if policy.on_child_failure == "abort" else policy.max_failures
         return 0 < limit <= self.failures
 
+    @property
+    def completed(self) -> int:
+        return self.finished - self.failures - self.called_off
+
     def lane_of(self, variation: int) -> Lane:
-        proposal = self.cells[variation].proposal
+        proposal = self.variations[variation].proposal
         return self.lanes[self.plan.lanes[proposal.search if proposal else variation]]
 
-    def is_complete(self, cell: Cell) -> bool:
-        return cell.converged or bool(cell.skipped) or len(cell.runs) >= self.plan.trials
+    def is_complete(self, state: VariationState) -> bool:
+        return state.converged or bool(state.skipped) or len(state.runs) >= self.plan.trials
 
     def pareto_front(self) -> list[int]:
         """Of a fixed sweep's feasible variations, best first."""
         while self._moved:
-            cell = self.cells[index := self._moved.pop()]
-            feasible = judge(cell.runs, self.plan.limits).passed
-            self._front.update(index, score([cell], self.plan.sweep.objectives) if feasible else None)
+            state = self.variations[index := self._moved.pop()]
+            feasible = judge_trials(self.plan.limits, state.runs).met
+            self._front.update(index, score([state], self.plan.sweep.objectives) if feasible else None)
         return self._front.members()
 
     def advice(self, search: int) -> Advice:
-        probes = [self.cells[index] for index in self.probes[search]]
+        probes = [self.variations[index] for index in self.probes[search]]
         done = [probe for probe in probes if self.is_complete(probe)]
         if search not in self._advice or self._advice[search][0] != len(done):
             self._advice[search] = len(done), advise(self.plan, done)
         return self._advice[search][1]
 
-    def apply(self, entry: Entry) -> None:
+    def apply(self, entries: Iterable[Entry]) -> None:
+        """The only method that changes the state; the others at most remember what they worked out."""
+        for entry in entries:
+            self._apply(entry)
+
+    def _apply(self, entry: Entry) -> None:
         match entry:
             case CancelRequested():
                 self.cancelled = True
             case Proposed():
-                self.cells.append(
-                    Cell(self.plan.probe(entry, len(self.probes[entry.search])), proposal=entry)
-                )
+                probe = self.plan.probe(entry, len(self.probes[entry.search]))
+                self.variations.append(VariationState(probe, proposal=entry))
                 self.probes[entry.search].append(entry.variation)
             case Chosen():
                 key = entry.variation, entry.trial
-                self.runs[key] = self.active[key] = Run(entry)
-                self.lane_of(entry.variation).busy = True
+                self.runs[key] = self.active[key] = RunEntries(entry)
+                self.lane_of(entry.variation).waiting.pop(key, None)
             case Created():
                 key = entry.variation, entry.trial
                 self.runs[key] = self.active[key] = replace(self.active[key], created=entry)
             case Finished():
                 self._finish(entry)
             case Examined():
-                cell = self._update(replace(self.cells[entry.variation], examined=entry))
-                if cell.proposal:
-                    self._advice.pop(cell.proposal.search, None)
+                state = self._update(replace(self.variations[entry.variation], examined=entry))
+                if state.proposal:
+                    self._advice.pop(state.proposal.search, None)
 
     def _finish(self, entry: Finished) -> None:
-        key = entry.variation, entry.trial
+        key, run = (entry.variation, entry.trial), entry.run
         self.runs[key] = replace(self.active.pop(key), finished=entry)
-        lane = self.lane_of(entry.variation)
-        lane.busy, lane.last = False, entry
-        self.phases[entry.phase] += 1
-        is_finding = entry.missed_threshold and self.plan.search is not None
-        if entry.phase == "Cancelled" and self.cancelled:
+        self.lane_of(entry.variation).last = entry
+        self.phases[run.phase] += 1
+        is_finding = run.missed_threshold and self.plan.search is not None
+        if run.phase == "Cancelled" and self.cancelled:
             self.called_off += 1
-        elif not (entry.succeeded or is_finding):
+        elif not (run.passed or is_finding):
             self.failures += 1
             self.first_failure = self.first_failure or entry
-        cell = self.cells[entry.variation]
-        cell = self._update(replace(cell, runs=(*cell.runs, entry)))
+        state = self.variations[entry.variation]
+        state = self._update(replace(state, runs=(*state.runs, run)))
         if self._series:
-            higher, why = self._series.to_skip(self.cells, cell)
+            higher, why = self._series.to_skip(self.variations, state)
             for index in higher:
-                started = (index, 0) in self.runs
-                if not started and not self.cells[index].skipped:
-                    self.cells[index] = replace(self.cells[index], skipped=why)
+                if (index, 0) not in self.runs and not self.variations[index].skipped:
+                    self._update(replace(self.variations[index], skipped=why))
                     self.skipped += 1
 
-    def _update(self, cell: Cell) -> Cell:
-        index = cell.variation.index
-        self.cells[index] = cell = replace(cell, converged=has_converged(self.plan, cell))
+    def _update(self, state: VariationState) -> VariationState:
+        index = state.variation.index
+        self.variations[index] = state = replace(state, converged=has_converged(self.plan, state))
         self._moved.add(index)
-        return cell
+        if self.is_complete(state):
+            for trial in range(self.plan.trials):
+                self.lane_of(index).waiting.pop((index, trial), None)
+        return state

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from aiperf_operator.sweep.convergence import needs_examining
 from aiperf_operator.sweep.ledger import Chosen, Entry, Proposed
-from aiperf_operator.sweep.progress import Lane, Progress
+from aiperf_operator.sweep.progress import Lane, Progress, RunKey
 
 
 @dataclass
@@ -20,13 +20,12 @@ def next_step(progress: Progress, now: float) -> Step:
         return Step(done=not progress.active)
     step = Step()
     free = progress.plan.spec.parallelism - len(progress.active)
-    next_index = len(progress.cells)
+    next_index = len(progress.variations)
     for lane in _idle_lanes(progress) if free else ():
-        if lane.last and needs_examining(progress.plan, progress.cells[lane.last.variation]):
+        if lane.last and needs_examining(progress.plan, progress.variations[lane.last.variation]):
             step.examine.append(lane.last.variation)
             continue
-        found = _next_probe(progress, lane, next_index) if progress.plan.search else _next_run(progress, lane)
-        if found is None:
+        if (found := _next_run(progress, lane, next_index)) is None:
             continue
         variation, trial = (found.variation, 0) if isinstance(found, Proposed) else found
         if (ready_at := _cooled_down_at(progress, lane, variation, trial)) > now:
@@ -44,32 +43,21 @@ def next_step(progress: Progress, now: float) -> Step:
 
 def _idle_lanes(progress: Progress) -> list[Lane]:
     """The lane that has waited longest comes first, so that endpoints take turns."""
-    idle = (lane for lane in progress.lanes if not lane.busy)
+    busy = [progress.lane_of(variation) for variation, _ in progress.active]
+    idle = (lane for lane in progress.lanes if lane not in busy)
     return sorted(idle, key=lambda lane: lane.last.at if lane.last else 0.0)
 
 
-def _next_run(progress: Progress, lane: Lane) -> tuple[int, int] | None:
-    while lane.queue:
-        variation, trial = lane.queue[0]
-        cell = progress.cells[variation]
-        if trial >= len(cell.runs) and not progress.is_complete(cell):
-            return variation, trial
-        lane.queue.popleft()
-    return None
-
-
-def _next_probe(progress: Progress, lane: Lane, next_index: int) -> Proposed | tuple[int, int] | None:
-    while lane.searches:
-        search = lane.searches[0]
+def _next_run(progress: Progress, lane: Lane, next_index: int) -> Proposed | RunKey | None:
+    for search in lane.searches:
         if probes := progress.probes[search]:
-            latest = progress.cells[probes[-1]]
+            latest = progress.variations[probes[-1]]
             if not progress.is_complete(latest):
                 return probes[-1], len(latest.runs)
         advice = progress.advice(search)
         if advice.point is not None:
             return Proposed(next_index, search, advice.point, advice.confirms)
-        lane.searches.popleft()
-    return None
+    return next(iter(lane.waiting), None)
 
 
 def _cooled_down_at(progress: Progress, lane: Lane, variation: int, trial: int) -> float:
@@ -88,4 +76,4 @@ def _keeps_warmup(progress: Progress, lane: Lane, variation: int, trial: int) ->
     if "disable_warmup_after_first" in multi_run.model_fields_set:
         return False
     # The server is warm for this configuration only if it has just served it to the end.
-    return not (lane.last and lane.last.variation == variation and lane.last.succeeded)
+    return not (lane.last and lane.last.variation == variation and lane.last.run.passed)

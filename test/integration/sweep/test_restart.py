@@ -39,7 +39,7 @@ async def assert_ran_as_if_undisturbed(sweep, status):
     plan = resolve_sweep(sweep.created["spec"], sweep.uid)
     undisturbed, _ = simulate(plan, lambda variation, _: server(variation.values))
     expected = [
-        (index, trial, undisturbed.cells[index].variation.values) for index, trial in undisturbed.runs
+        (index, trial, undisturbed.variations[index].variation.values) for index, trial in undisturbed.runs
     ]
     made = [
         (int(labels[names.VARIATION_INDEX_LABEL]), int(labels[names.TRIAL_INDEX_LABEL]), values_of(child))

@@ -7,8 +7,8 @@ import pytest
 
 from aiperf_operator.kinds import AIPERF_SWEEP
 from controller_runtime.meta import parse_time
-from test.utils.results import call
-from test.utils.sweeps import grid, measured, sweep_spec
+from test.utils.results import StoredRuns, call
+from test.utils.sweeps import failed, grid, measured, sweep_spec
 from test.utils.waiting import consistently, eventually
 
 pytestmark = [pytest.mark.pre_merge, pytest.mark.gpu_0, pytest.mark.integration, pytest.mark.timeout(90)]
@@ -51,6 +51,32 @@ async def test_the_aggregate_is_stored_as_runs_finish_and_at_the_end(apply, star
     final = json.loads(read(results, path))
     assert (final["phase"], [run["seed"] for run in final["runs"]]) == ("Succeeded", [42, 43, 44])
     assert len((read(results, path.replace(".json", ".csv"))).splitlines()) == 4
+
+
+@pytest.mark.parametrize(
+    ("ending", "reason", "partial"),
+    [("cancel", "Cancelled", True), ("give up", "FailurePolicy", True), ("go on", "PartiallyFailed", False)],
+)
+async def test_a_sweep_that_was_cut_short_is_stored_as_partial(
+    apply, start_manager, results, namespace, ending, reason, partial
+):
+    await start_manager(f"--results-url={results.url}")
+    stored = StoredRuns(results.admin_url, namespace)
+    sweep = await apply(sweep_spec(grid(), failurePolicy={"maxFailures": 1 if ending == "give up" else 2}))
+    await sweep.end(await sweep.child("-v00"))
+    await eventually(lambda: read(results, aggregate_path(sweep)))
+    assert stored.record("sweep", plural="aiperfsweeps")["partial"]
+    if ending == "cancel":
+        await sweep.edit(cancel=True)
+    else:
+        await sweep.end(await sweep.child("-v01"), failed("Evicted"))
+    await sweep.serve()
+    await sweep.status_where(lambda status: status["resultsAvailable"])
+    record = stored.record("sweep", plural="aiperfsweeps")
+    assert (record["verdict"]["reason"], record["partial"]) == (reason, partial)
+    assert json.loads(stored.file("aggregate.json", "sweep", plural="aiperfsweeps"))["best"]["index"] == 0
+    page = read(results, f"/ui/sweep?namespace={namespace}&name=sweep&run={sweep.uid}")
+    assert b"Winner" in page
 
 
 async def test_the_reaper_waits_until_the_results_are_stored(apply, servers, start_manager, results):

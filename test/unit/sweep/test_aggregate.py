@@ -8,16 +8,35 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from aiperf_operator.analysis.judge import judge, observed
 from aiperf_operator.analysis.stats import estimate
+from aiperf_operator.api.common_spec import Thresholds
 from aiperf_operator.api.sweep_status import AIPerfSweepStatus
-from aiperf_operator.controllers.sweep.status import final_status, running_status
-from aiperf_operator.sweep.aggregate import snapshot
+from aiperf_operator.controllers.job.verdict import measured_run, verdict
+from aiperf_operator.controllers.sweep.decide import ending_of
+from aiperf_operator.controllers.sweep.state import Ended
+from aiperf_operator.controllers.sweep.status import status_in
+from aiperf_operator.model.aggregate import Aggregate, Sweep
+from aiperf_operator.model.limit import Limit
+from aiperf_operator.model.run import Run
 from aiperf_operator.sweep.export import export_files
 from aiperf_operator.sweep.front import Front, dominates
-from aiperf_operator.sweep.limits import Limit
 from aiperf_operator.sweep.plan import resolve_sweep
+from aiperf_runner.measure.figures import Figure, Figures, Metric
 from hack.bench.simulation import simulate
-from test.utils.sweeps import failed, grid, measured, search, server_with_capacity, sweep_spec, ttft_under
+from test.utils.node import finished
+from test.utils.sweeps import (
+    CONCURRENCY,
+    failed,
+    finding,
+    grid,
+    measured,
+    search,
+    server_with_capacity,
+    simulated,
+    sweep_spec,
+    ttft_under,
+)
 
 pytestmark = [pytest.mark.pre_merge, pytest.mark.gpu_0, pytest.mark.unit]
 
@@ -25,7 +44,7 @@ SWEEP = {"spec": {}, "metadata": {"uid": "u", "generation": 1, "creationTimestam
 
 
 def files(spec, server):
-    return export_files(snapshot(simulate(resolve_sweep(spec), server)[0], ended=True), {})
+    return export_files(simulated(spec, server))
 
 
 def aggregate(spec, server):
@@ -34,20 +53,20 @@ def aggregate(spec, server):
 
 def status(spec, server):
     progress, _ = simulate(resolve_sweep(spec), server)
-    return final_status(running_status(SWEEP, progress, {}, 0, done=True, blocked=""), progress, 0)
+    return status_in(Ended(ending_of(progress, 0), progress), SWEEP, 0)
 
 
 @given(st.lists(st.integers(1, 10**8), min_size=2, max_size=10, unique=True), st.floats(0.5, 0.999))
 def test_estimates_agree_with_scipy(numbers, level):
     values = [number / 100 for number in numbers]
-    found = estimate(values, level).as_json()
+    found = estimate(values, level).to_json()
     interval = stats.ttest_1samp(values, 0).confidence_interval(level)
     assert (found["mean"], found["std"]) == pytest.approx((np.mean(values), stats.tstd(values)))
     assert (found["ciLow"], found["ciHigh"]) == pytest.approx((interval.low, interval.high))
 
 
 def test_one_trial_claims_no_interval():
-    assert estimate([5.0], 0.95).as_json() == {"n": 1, "mean": 5.0}
+    assert estimate([5.0], 0.95).to_json() == {"n": 1, "mean": 5.0}
 
 
 @given(st.lists(st.tuples(st.integers(0, 7), st.none() | st.tuples(*[st.integers(0, 3)] * 2)), max_size=40))
@@ -67,18 +86,69 @@ def test_the_front_kept_up_to_date_is_the_front_worked_out_afresh(updates):
 def test_a_percentile_counts_failed_requests_as_the_worst(stat, op, failures):
     successes = np.linspace(100, 200, 1000 - failures)
     reported = {f"p{rank}": np.percentile(successes, rank) for rank in (1, 5, 10, 25, 50, 75, 90, 95, 99)}
-    summary = {"m": reported | {"min": 100, "max": 200}, "error_rate": failures / 1000}
+    figures = Figures(
+        1000 - failures, failures, metrics={"m": Metric("ms", reported | {"min": 100, "max": 200})}
+    )
     everything = [*successes, *[1e9 if op == "<" else -1e9] * failures]
-    assert Limit("m", stat, op, 0).observed(summary) == pytest.approx(
+    assert observed(Limit("m", stat, op, 0), figures) == pytest.approx(
         np.percentile(everything, int(stat[1:])), abs=0.1
     )
 
 
 def test_more_failures_than_a_percentile_allows_miss_it_at_any_speed():
-    summary = measured(latency=1, error_rate=0.02)["summary"]
-    assert Limit("request_latency", "p95", "<", 100).miss(summary) is None
-    assert "2.0% of requests failed" in Limit("request_latency", "p99", "<", 100).miss(summary)
-    assert Limit("request_error_rate", "avg", "<", 1).miss(summary) == "request_error_rate.avg < 1: was 2"
+    run = Run.from_status(measured(latency=1, error_rate=0.02))
+    assert judge(Limit("request_latency", "p95", "<", 100), run).met
+    assert "2.0% of them failed" in judge(Limit("request_latency", "p99", "<", 100), run).reasons[0]
+    assert judge(Limit("request_error_rate", "avg", "<", 1), run).reasons == (
+        "request_error_rate avg was 2 %, wanted < 1",
+    )
+
+
+@pytest.mark.parametrize(("stat", "reason"), [("p95", "Completed"), ("p99", "SLAViolated")])
+def test_a_job_and_a_sweep_point_get_one_verdict_when_2_percent_failed(stat, reason):
+    outcome, limit = finished(980, failed=20), ttft_under(10_000, stat)
+    thresholds = Thresholds.model_validate({"sla": [limit]})
+    job = verdict(measured_run(outcome, thresholds), outcome, thresholds)
+    spec = sweep_spec(grid({"concurrency": [1]}, slaFilters=[limit]))
+    (point,) = simulated(spec, lambda *_: {"summary": outcome.summary.to_json()}).variations
+    assert (job.reason, point.feasible) == (reason, reason == "Completed")
+    assert point.misses == (() if point.feasible else (job.message,))
+
+
+def test_means_limits_and_early_stop_take_the_steady_window():
+    def server(variation, trial):
+        burst = measured(throughput=10 * variation.values[CONCURRENCY], latency=900)
+        window = {"startSeconds": 3, "endSeconds": 9} | measured(throughput=7, latency=40)["summary"]
+        return burst | {"steady": window}
+
+    spec = sweep_spec(grid(slaFilters=[ttft_under(100)], earlyStop={}))
+    sweep = Sweep.parse(files(spec, server)["aggregate.json"])
+    assert [(each.feasible, bool(each.skipped)) for each in sweep.variations] == [
+        (True, False),
+        (True, False),
+        (None, True),
+    ]
+    assert sweep.best.estimate(Figure("time_to_first_token", "p95")).mean == 40
+    (run,) = sweep.trials[0]
+    assert (run.steady.start, run.value("request_latency"), run.summary.value("request_latency")) == (
+        3,
+        40,
+        900,
+    )
+
+
+def test_a_variation_that_cannot_be_judged_says_why():
+    outcomes = [
+        measured() | finding("GeneratorOverloaded", "give it more CPU"),
+        failed("Evicted", error="drained"),
+        measured(),
+    ]
+    found = status(sweep_spec(grid(slaFilters=[ttft_under(100)])), lambda v, _: outcomes[v.index])
+    assert [(each.feasible, each.undecided) for each in Aggregate.from_status(found).variations] == [
+        (None, ("give it more CPU",)),
+        (None, ("drained",)),
+        (True, ()),
+    ]
 
 
 def test_partial_and_failed_runs_enter_no_mean():
@@ -111,7 +181,7 @@ def test_the_best_point_and_the_front_are_among_the_feasible():
 def test_doubts_about_a_run_show_beside_its_figures(stat, expected):
     outcome = {
         "summary": measured()["summary"] | {"total_requests": 20},
-        "validity": {"Outage": "see the log"},
+        **finding("Outage", "see the log"),
     }
     result = aggregate(sweep_spec(search(hi=2, slaFilters=[ttft_under(100, stat)])), lambda *_: outcome)
     assert result["variations"][0]["validity"] == expected

@@ -2,6 +2,7 @@ import itertools
 
 import pytest
 
+from aiperf_operator.model.run import Run
 from aiperf_operator.sweep.convergence import examine
 from aiperf_operator.sweep.ledger import Chosen, Finished, decode, encode
 from aiperf_operator.sweep.plan import resolve_sweep
@@ -94,24 +95,32 @@ def test_convergence_counts_successful_trials_only(rule, latencies, trials):
 def run_examined(spec, samples):
     """Runs until the first variation is done; `samples` has the per-request latencies of each trial."""
     progress = Progress(resolve_sweep(spec))
-    while not progress.cells[1:] or (1, 0) not in progress.runs:
+    while not progress.variations[1:] or (1, 0) not in progress.runs:
         step = next_step(progress, 0)
-        for entry in step.entries:
-            progress.apply(entry)
-        for cell in (progress.cells[index] for index in step.examine):
-            progress.apply(examine(progress.plan, cell, {"request_latency": samples[: len(cell.runs)]}))
+        progress.apply(step.entries)
+        for state in (progress.variations[index] for index in step.examine):
+            progress.apply([examine(progress.plan, state, {"request_latency": samples[: len(state.runs)]})])
         for variation, trial in list(progress.active):
-            progress.apply(Finished(variation, trial, "Completed", 0, **measured()))
-    return progress.cells[0]
+            progress.apply(
+                [Finished(variation, trial, 0, Run.from_status({"phase": "Completed"} | measured()))]
+            )
+    return progress.variations[0]
 
 
 def test_distribution_convergence_compares_the_last_trial_with_all_before_it():
     multi_run = {"numRuns": 5, "convergence": {"metric": "request_latency", "mode": "distribution"}}
     spec = sweep_spec(grid(TWO, iterationOrder="independent"), multiRun=multi_run)
-    cell = run_examined(spec, [list(range(100)), list(range(100, 200)), list(range(0, 200, 2))])
-    assert (len(cell.runs), cell.converged) == (3, True)
-    cell = run_examined(spec, [[1.0]] + [[]] * 4)
-    assert (len(cell.runs), cell.converged) == (5, False)
+    state = run_examined(spec, [list(range(100)), list(range(100, 200)), list(range(0, 200, 2))])
+    assert (len(state.runs), state.converged) == (3, True)
+    state = run_examined(spec, [[1.0]] + [[]] * 4)
+    assert (len(state.runs), state.converged) == (5, False)
+
+
+def test_a_trial_is_never_taken_to_converge_on_the_test_of_the_one_before():
+    rule = {"metric": "request_latency", "mode": "distribution", "minRuns": 3}
+    spec = sweep_spec(grid(TWO, iterationOrder="independent"), multiRun={"numRuns": 4, "convergence": rule})
+    usual, slow = list(range(100)), list(range(500, 600))
+    assert len(run_examined(spec, [usual, usual, slow, usual]).runs) == 4
 
 
 def test_a_pooled_objective_is_the_percentile_of_all_requests():
@@ -144,6 +153,13 @@ def test_parallel_runs_never_share_a_server():
     assert (max(widths), progress.finished) == (2, 12)
 
 
+def test_every_spelling_of_a_service_takes_turns_with_the_others():
+    same = ["svc:8000", "svc.team:8000/t/a", "svc.team.svc:8000", "SVC.team.svc.cluster.local.:8000/v1"]
+    urls = [f"http://{each}" for each in (*same, "svc.other:8000", "svc:8001")]
+    plan = resolve_sweep(sweep_spec(grid({"endpoint.url": urls}), parallelism=4), namespace="team")
+    assert plan.lanes == [0, 0, 0, 0, 1, 2]
+
+
 def test_early_stop_skips_higher_loads_of_the_same_series_only():
     def server(variation, trial):
         load, isl = variation.values[CONCURRENCY], variation.values["dataset.isl"]
@@ -153,7 +169,7 @@ def test_early_stop_skips_higher_loads_of_the_same_series_only():
 
     parameters = {"concurrency": [1, 2, 4, 8, 16, 32], "dataset.isl": [1, 2, 3]}
     progress, _ = simulate(resolve_sweep(sweep_spec(grid(parameters, earlyStop={}))), server)
-    skipped = [tuple(cell.variation.values.values()) for cell in progress.cells if cell.skipped]
+    skipped = [tuple(state.variation.values.values()) for state in progress.variations if state.skipped]
     assert skipped == [(1, 4), (1, 8), (1, 16), (1, 32), (2, 16), (2, 32)]
     assert progress.finished == 12
     assert len(order(sweep_spec(grid(parameters)), server)) == 18
@@ -181,8 +197,8 @@ def test_a_restart_at_any_point_makes_the_same_next_choice(sweep):
     plan = resolve_sweep(spec, "uid")
     for length in range(len(ledger) + 1):
         progress = Progress(plan)
-        for entry in ledger[:length]:
-            progress.apply(decode(encode(entry)))
+        progress.apply(decode(encode(entry)) for entry in ledger[:length])
         step = next_step(progress, 1e9)
+        assert next_step(progress, 1e9) == step
         assert step.entries == ledger[length : length + len(step.entries)]
         assert bool(step.entries) == (length < len(ledger) and not progress.active)

@@ -5,15 +5,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from aiperf_operator.sweep.aggregate import full_aggregate, snapshot
-from aiperf_operator.sweep.plan import resolve_sweep
-from hack.bench.simulation import simulate
 from test.utils.sweeps import (
     CONCURRENCY,
     failed,
+    finding,
     measured,
     search,
     server_with_capacity,
+    simulated,
     sweep_spec,
     ttft_under,
 )
@@ -24,8 +23,7 @@ BOUNDARY_PLANNERS = ["monotonic_sla", "smooth_isotonic"]
 
 
 def aggregate(sweep, server, **spec):
-    progress, _ = simulate(resolve_sweep(sweep_spec(sweep, **spec), "uid"), server)
-    return full_aggregate(snapshot(progress, ended=True))
+    return simulated(sweep_spec(sweep, **spec), server).to_json()
 
 
 def bracket(answer, path=CONCURRENCY):
@@ -112,16 +110,18 @@ def test_runs_without_figures_are_no_evidence_of_a_limit():
 
 def test_an_overloaded_load_generator_is_not_taken_for_the_servers_limit():
     def server(variation, trial):
-        overloaded = measured(latency=900) | {"validity": {"GeneratorOverloaded": "give it more CPU"}}
+        overloaded = measured(latency=900) | finding("GeneratorOverloaded", "give it more CPU")
         return overloaded if variation.values[CONCURRENCY] > 7 else measured()
 
     assert found(search(), server) == ("Inconclusive", 7, None)
 
 
-def test_a_metric_that_is_never_reported_is_named():
-    sweep = search(slaFilters=[ttft_under(100) | {"metricTag": "ttft"}])
+@pytest.mark.parametrize("planner", ["monotonic_sla", "bayesian"])
+def test_a_metric_that_is_never_reported_is_named(planner):
+    sweep = search(planner, maxIterations=6, slaFilters=[ttft_under(100) | {"metricTag": "ttft"}])
     (answer,) = aggregate(sweep, server_with_capacity(9))["searches"]
-    assert answer["failing"]["misses"] == ["ttft.p95 <= 100: the run did not report it"]
+    assert bracket(answer) == ("Inconclusive", None, None)
+    assert "ttft p95 was not measured" in answer["stopReason"]
 
 
 @pytest.mark.parametrize(

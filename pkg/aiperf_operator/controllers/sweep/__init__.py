@@ -1,10 +1,11 @@
-"""Runs AIPerfSweeps. `children`, `decide` and `status` do no I/O; the other modules observe and act."""
+"""Runs AIPerfSweeps. `children`, `decide`, `state` and `status` do no I/O; the others observe and act."""
 
 from aiperf_operator.controllers.options import OperatorOptions
 from aiperf_operator.controllers.stores import Stores, slim_resource
 from aiperf_operator.controllers.sweep.children import phase_of
-from aiperf_operator.controllers.sweep.reaper import Reaper
+from aiperf_operator.controllers.sweep.reaper import reaper
 from aiperf_operator.controllers.sweep.reconciler import SweepReconciler
+from aiperf_operator.controllers.sweep.results import ResultsWork
 from aiperf_operator.controllers.sweep.status import is_terminal
 from aiperf_operator.controllers.sweep.threads import WORKERS
 from aiperf_operator.kinds import AIPERF_SWEEP
@@ -14,11 +15,14 @@ from controller_runtime.predicates import any_of, changed, generation_changed
 
 def setup(manager: Manager, stores: Stores, options: OperatorOptions) -> None:
     sweeps = manager.cache.store(AIPERF_SWEEP, transform=slim_resource)
-    reconciler = SweepReconciler(manager.client, manager.events, sweeps, stores.jobs, options.results)
+    work = ResultsWork(manager, options.results)
+    reconciler = SweepReconciler(manager, sweeps, stores.jobs, work)
     (
         manager.controller("aiperfsweep", reconciler.reconcile, workers=WORKERS)
         .for_(sweeps, any_of(generation_changed, changed(is_terminal)))
         .owns(stores.jobs, AIPERF_SWEEP, changed(phase_of))
+        .watches_channel(work.wake)
     )
-    reaper = Reaper(manager.client, sweeps, has_store=options.results is not None)
-    manager.controller("aiperfsweep-reaper", reaper.reconcile).for_(sweeps)
+    manager.controller("aiperfsweep-reaper", reaper(manager, sweeps, has_store=bool(work.client))).for_(
+        sweeps
+    )

@@ -1,11 +1,13 @@
 """A sweep's child AIPerfJobs: what to create, and what an existing one says. No I/O."""
 
 import re
+from dataclasses import replace
 
 import orjson
 
 from aiperf_operator.api import names
 from aiperf_operator.kinds import AIPERF_SWEEP
+from aiperf_operator.model.run import Run
 from aiperf_operator.sweep.aggregate import bounded_values
 from aiperf_operator.sweep.ledger import Chosen, Created, Finished
 from aiperf_operator.sweep.plan import Plan
@@ -24,7 +26,7 @@ def child_keys(sweep: Object, plan: Plan, run: Chosen) -> tuple[Key, Key]:
 
 
 def build_child(sweep: Object, progress: Progress, run: Chosen) -> Object:
-    plan, variation = progress.plan, progress.cells[run.variation].variation
+    plan, variation = progress.plan, progress.variations[run.variation].variation
     given = sweep["spec"].get("childMetadata") or {}
     labels = (given.get("labels") or {}) | {
         names.SWEEP_LABEL: sweep["metadata"]["name"],
@@ -65,17 +67,9 @@ def created_entry(run: Chosen, child: Object) -> Created:
 
 def finished_entry(run: Chosen, child: Object, now: float) -> Finished:
     status = status_of(child)
+    ended = Run.from_status(status | {"liveSummary": None})  # the ledger keeps no figures of a run's middle
+    ended = replace(ended, message=ended.message[:MAX_ERROR_LENGTH])
+    attempts = max(1, len(status.get("attempts", ())))
     return Finished(
-        run.variation,
-        run.trial,
-        status["phase"],
-        now,
-        reason=status.get("reason", ""),
-        error=status.get("error", "")[:MAX_ERROR_LENGTH],
-        partial=status.get("partial", False),
-        attempts=max(1, len(status.get("attempts", ()))),
-        started_at=status.get("startTime"),
-        completed_at=status.get("completionTime"),
-        summary=status.get("summary", {}),
-        validity={each["reason"]: each["message"] for each in status.get("validity", ())},
+        run.variation, run.trial, now, ended, attempts, status.get("startTime"), status.get("completionTime")
     )

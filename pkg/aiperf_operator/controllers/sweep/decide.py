@@ -1,76 +1,71 @@
-"""From what was observed of a sweep's children to what must be recorded and done. No I/O."""
+"""What a sweep's children mean for its ledger, and its ledger for its end. No I/O, and no change of state."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 
+from aiperf_operator.analysis.gate import INCONCLUSIVE
 from aiperf_operator.api.job_status import TERMINAL_PHASES
-from aiperf_operator.controllers.sweep.children import (
-    build_child,
-    created_entry,
-    finished_entry,
-    phase_of,
-)
-from aiperf_operator.sweep.ledger import CancelRequested, Chosen, Entry, Finished
-from aiperf_operator.sweep.progress import Progress, Run, RunKey
-from aiperf_operator.sweep.schedule import next_step
+from aiperf_operator.api.sweep_status import GAVE_UP
+from aiperf_operator.controllers.sweep.children import created_entry, finished_entry, phase_of
+from aiperf_operator.controllers.sweep.state import Aggregating, Ending
+from aiperf_operator.model.run import Run
+from aiperf_operator.sweep.aggregate import MAX_TEXT
+from aiperf_operator.sweep.ledger import CancelRequested, Entry, Finished
+from aiperf_operator.sweep.progress import Progress, RunKey
 from controller_runtime.meta import Object
+
+GATE_RETRY_SECONDS = 10.0
+GATE_PATIENCE_SECONDS = 600.0
+NO_ANSWER = "the results service has not answered"
 
 
 @dataclass(frozen=True)
 class Observed:
-    sweep: Object
+    cancel: bool
     children: dict[RunKey, Object]  # of the active runs; for a deleted one, its last known state
     deleted: set[RunKey]
-    now: float
 
 
-@dataclass(frozen=True)
-class Decision:
-    record: list[Entry]  # first of all
-    create: list[tuple[Chosen, Object]] = field(default_factory=list)
-    cancel: list[Object] = field(default_factory=list)
-    examine: list[int] = field(default_factory=list)
-    wake_at: float | None = None
-    done: bool = False
+def news(progress: Progress, observed: Observed, now: float) -> Iterator[Entry]:
+    """What has happened that the ledger lacks."""
+    cancelled = progress.cancelled or observed.cancel
+    if cancelled and not progress.cancelled:
+        yield CancelRequested()
+    for key, run in progress.active.items():
+        child = observed.children.get(key)
+        if child and run.created is None:
+            yield created_entry(run.chosen, child)
+        if child and phase_of(child) in TERMINAL_PHASES:
+            yield finished_entry(run.chosen, child, now)
+        elif key in observed.deleted:
+            phase, error = "Cancelled" if cancelled else "Failed", "the AIPerfJob was deleted while it ran"
+            yield Finished(*key, now, Run(phase=phase, reason="ChildDeleted", message=error))
+        elif child is None and cancelled:
+            yield Finished(*key, now, Run(phase="Cancelled", reason="NeverStarted"))
 
 
-def decide(progress: Progress, observed: Observed) -> Decision:
-    """Applies the entries that it returns to `progress`, as each bears on the next."""
-    record: list[Entry] = []
-
-    def add(entries: list[Entry]) -> None:
-        for entry in entries:
-            progress.apply(entry)
-        record.extend(entries)
-
-    if observed.sweep["spec"].get("cancel") and not progress.cancelled:
-        add([CancelRequested()])
-    for key, run in list(progress.active.items()):
-        add(_news(progress, run, observed.children.get(key), key in observed.deleted, observed.now))
-    step = next_step(progress, observed.now)
-    add(step.entries)
-    uncreated = [run.chosen for run in progress.active.values() if run.created is None]
-    running = [observed.children[key] for key in progress.active if key in observed.children]
-    return Decision(
-        record,
-        create=[(run, build_child(observed.sweep, progress, run)) for run in uncreated],
-        cancel=[child for child in running if progress.cancelled and not child["spec"].get("cancel")],
-        examine=step.examine,
-        wake_at=step.wake_at,
-        done=step.done,
-    )
+def ending_of(progress: Progress, now: float) -> Ending:
+    """Once no run is left, and before any gate."""
+    total, first = progress.finished, progress.first_failure
+    if progress.cancelled:
+        return Ending("Cancelled", "Cancelled", f"Cancelled after {total - progress.called_off} runs", now)
+    if not progress.phases["Completed"]:
+        first = first or next(iter(progress.runs.values())).finished
+    if first is None:
+        return Ending("Succeeded", "Succeeded", f"{total} runs finished", now)
+    label = progress.variations[first.variation].variation.label[:MAX_TEXT]
+    failures, cause = progress.failures, f"first, {label}: {first.run.message or first.run.reason}"
+    if progress.gave_up:
+        return Ending("Failed", GAVE_UP, f"failurePolicy ended the sweep, as {failures} failed; {cause}", now)
+    if not progress.phases["Completed"]:
+        return Ending("Failed", "NoRunSucceeded", f"None of {total} runs succeeded; {cause}", now)
+    return Ending("PartiallyFailed", "PartiallyFailed", f"{failures} of {total} runs failed; {cause}", now)
 
 
-def _news(progress: Progress, run: Run, child: Object | None, deleted: bool, now: float) -> list[Entry]:
-    chosen = run.chosen
-    entries: list[Entry] = [created_entry(chosen, child)] if child and run.created is None else []
-    if child and phase_of(child) in TERMINAL_PHASES:
-        entries.append(finished_entry(chosen, child, now))
-    elif deleted:
-        phase, error = (
-            "Cancelled" if progress.cancelled else "Failed",
-            "the AIPerfJob was deleted while it ran",
-        )
-        entries.append(Finished(chosen.variation, chosen.trial, phase, now, "ChildDeleted", error))
-    elif child is None and progress.cancelled:
-        entries.append(Finished(chosen.variation, chosen.trial, "Cancelled", now, "NeverStarted"))
-    return entries
+def await_gate(progress: Progress, error: str, waited: float, now: float) -> Aggregating | Ending:
+    """While the gate has given no verdict. `error` is that of its last failed try."""
+    cause = f"the baseline cannot be read: {error or NO_ANSWER}"
+    if waited >= GATE_PATIENCE_SECONDS:
+        return Ending("Failed", INCONCLUSIVE, f"after {waited / 60:.0f} minutes, {cause}", now)
+    is_late = error or waited >= GATE_RETRY_SECONDS
+    return Aggregating(progress, blocked=cause if is_late else "", wake_at=now + GATE_RETRY_SECONDS)

@@ -3,13 +3,21 @@
 from contextlib import suppress
 
 from aiperf_operator.api.job_status import TERMINAL_PHASES
-from aiperf_operator.controllers.sweep.children import MAX_ERROR_LENGTH, child_keys, created_entry, phase_of
+from aiperf_operator.controllers.sweep.children import (
+    MAX_ERROR_LENGTH,
+    build_child,
+    child_keys,
+    created_entry,
+    phase_of,
+)
 from aiperf_operator.controllers.sweep.decide import Observed
 from aiperf_operator.controllers.sweep.status import is_terminal
+from aiperf_operator.controllers.sweep.threads import in_thread
 from aiperf_operator.kinds import AIPERF_JOB, AIPERF_SWEEP
+from aiperf_operator.model.run import Run
 from aiperf_operator.sweep.ledger import Chosen, Created, Finished
 from aiperf_operator.sweep.plan import Plan
-from aiperf_operator.sweep.progress import Progress, Run
+from aiperf_operator.sweep.progress import Progress, RunEntries
 from controller_runtime import Client, Store
 from controller_runtime.errors import AlreadyExists, BadRequest, Forbidden, Invalid, NotFound, TooLarge
 from controller_runtime.meta import Key, Object, controller_of, is_controlled_by, key_of, parse_time, uid_of
@@ -27,7 +35,7 @@ REFUSED_RETRY_SECONDS = 15.0
 
 
 class Blocked(Exception):
-    """The child cannot be created yet."""
+    """The next run cannot start yet."""
 
     def __init__(self, cause: str, retry_seconds: float) -> None:
         super().__init__(cause)
@@ -43,7 +51,7 @@ class Launcher:
         self._deleted: dict[Key, dict[Key, Object]] = {}
         jobs.subscribe(self._remember_deleted)
 
-    async def observe(self, sweep: Object, progress: Progress, now: float) -> Observed:
+    async def observe(self, sweep: Object, progress: Progress) -> Observed:
         children, deleted, needed = {}, set(), set()
         for run_key, run in progress.active.items():
             child = await self._find(sweep, progress.plan, run)
@@ -59,21 +67,20 @@ class Launcher:
         kept = {key: child for key, child in self._deleted.pop(key_of(sweep), {}).items() if key in needed}
         if kept:
             self._deleted[key_of(sweep)] = kept
-        return Observed(sweep, children, deleted, now)
+        return Observed(bool(sweep["spec"].get("cancel")), children, deleted)
 
-    async def create(
-        self, sweep: Object, plan: Plan, run: Chosen, child: Object, now: float
-    ) -> Created | Finished:
+    async def create(self, sweep: Object, progress: Progress, run: Chosen, now: float) -> Created | Finished:
         """Raises Blocked when trying later may help."""
-        for key in child_keys(sweep, plan, run):
+        child = await in_thread(build_child, sweep, progress, run)
+        for key in child_keys(sweep, progress.plan, run):
             try:
                 named = child | {"metadata": child["metadata"] | {"name": key.name}}
                 return created_entry(run, await self._client.create(AIPERF_JOB, named))
             except Forbidden as error:  # a quota, for instance
                 raise Blocked(str(error), REFUSED_RETRY_SECONDS) from error
             except (Invalid, BadRequest, TooLarge) as error:
-                cause = str(error)[:MAX_ERROR_LENGTH]
-                return Finished(run.variation, run.trial, "Failed", now, "ChildRejected", cause)
+                rejected = Run(phase="Failed", reason="ChildRejected", message=str(error)[:MAX_ERROR_LENGTH])
+                return Finished(run.variation, run.trial, now, rejected)
             except AlreadyExists:
                 holder = await self._client.find(AIPERF_JOB, key)
             if holder and is_controlled_by(holder, uid_of(sweep)):
@@ -86,8 +93,9 @@ class Launcher:
         )
 
     async def cancel(self, child: Object) -> None:
-        with suppress(NotFound):
-            await self._client.patch(AIPERF_JOB, child, {"spec": {"cancel": True}})
+        if not child["spec"].get("cancel"):
+            with suppress(NotFound):
+                await self._client.patch(AIPERF_JOB, child, {"spec": {"cancel": True}})
 
     async def cancel_all(self, sweep: Object) -> None:
         """For a sweep whose ledger cannot say which children it has."""
@@ -98,7 +106,7 @@ class Launcher:
     def forget(self, sweep: Key) -> None:
         self._deleted.pop(sweep, None)
 
-    async def _find(self, sweep: Object, plan: Plan, run: Run) -> Object | None:
+    async def _find(self, sweep: Object, plan: Plan, run: RunEntries) -> Object | None:
         keys = child_keys(sweep, plan, run.chosen)
         for key in keys:
             if _is_of(cached := self._jobs.get(key), sweep, run):
@@ -115,7 +123,7 @@ class Launcher:
                 self._deleted.setdefault(owner, {})[key_of(change.old)] = change.old
 
 
-def _is_of(child: Object | None, sweep: Object, run: Run) -> bool:
+def _is_of(child: Object | None, sweep: Object, run: RunEntries) -> bool:
     if child is None:
         return False
     return uid_of(child) == run.created.uid if run.created else is_controlled_by(child, uid_of(sweep))

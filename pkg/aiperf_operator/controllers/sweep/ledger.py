@@ -7,11 +7,14 @@ same at any length. Every write is atomic and locked, so a deposed leader cannot
 from typing import Self
 
 from aiperf_operator.api import names
+from aiperf_operator.controllers.sweep.threads import in_thread
 from aiperf_operator.kinds import AIPERF_SWEEP
 from aiperf_operator.sweep.ledger import Entry, decode, encode
+from aiperf_operator.sweep.plan import Plan
+from aiperf_operator.sweep.progress import Progress
 from controller_runtime import Client, Selection
 from controller_runtime.kinds import CONFIG_MAP
-from controller_runtime.meta import Object, controller_reference, is_controlled_by, key_of, uid_of
+from controller_runtime.meta import Object, controller_reference, is_controlled_by, key_of, status_of, uid_of
 from controller_runtime.rbac import Rule
 
 RBAC = (Rule(CONFIG_MAP, "list create patch"),)
@@ -32,8 +35,8 @@ class Ledger:
         self._last_chunk: Object | None = None
 
     @classmethod
-    async def open(cls, client: Client, sweep: Object) -> tuple[Self, list[str]]:
-        """The ledger, and its entries for `decode_all`."""
+    async def open(cls, client: Client, sweep: Object, plan: Plan) -> tuple[Self, Progress]:
+        """The ledger, and what its entries add up to. Raises LedgerDamaged and LaterFormat."""
         selection = Selection(key_of(sweep).namespace, f"{LEDGER_LABEL}={uid_of(sweep)}")
         listed = await client.list(CONFIG_MAP, selection)
         chunks = [chunk for chunk in listed if is_controlled_by(chunk, uid_of(sweep)) and chunk.get("data")]
@@ -44,7 +47,11 @@ class Ledger:
         ledger = cls(client, sweep)
         ledger._length = len(keys)
         ledger._last_chunk = next((chunk for chunk in chunks if keys[-1] in chunk["data"]), None)
-        return ledger, [texts[key] for key in keys]
+        progress = await in_thread(_replay, plan, [texts[key] for key in keys])
+        # The ledger is written before the status, so it holds at least as many runs.
+        if len(progress.runs) < (shown := sum(status_of(sweep).get("runStates", {}).values())):
+            raise LedgerDamaged(f"it holds {len(progress.runs)} of {shown} runs")
+        return ledger, progress
 
     async def append(self, entries: list[Entry]) -> None:
         """After an error the ledger may or may not hold them: open it again."""
@@ -71,11 +78,13 @@ class Ledger:
         self._last_chunk = await self._client.create(CONFIG_MAP, {"metadata": metadata, "data": data})
 
 
-def decode_all(texts: list[str]) -> list[Entry]:
+def _replay(plan: Plan, texts: list[str]) -> Progress:
+    progress = Progress(plan)
     try:
-        return [decode(text) for text in texts]
-    except ValueError as error:
-        raise LedgerDamaged(str(error)) from error
+        progress.apply([decode(text) for text in texts])
+    except (ValueError, LookupError, TypeError) as error:
+        raise LedgerDamaged(f"an entry is unreadable or out of place: {error}") from error
+    return progress
 
 
 def _key(number: int) -> str:

@@ -1,37 +1,31 @@
 """Deletes a finished sweep, and so its children and ledger, when `ttlSecondsAfterFinished` has passed."""
 
-import time
+from datetime import datetime
 
-from aiperf_operator.controllers.sweep.status import has_results, is_terminal
+from pydantic import AliasPath, BaseModel, Field
+
+from aiperf_operator.controllers.sweep.status import awaits_storing
 from aiperf_operator.kinds import AIPERF_SWEEP
-from controller_runtime import Client, Result, Store
-from controller_runtime.meta import Key, Object, is_deleting, parse_time, status_of
-from controller_runtime.rbac import Rule
+from controller_runtime import Manager, Object, Result, Rule, Store
+from controller_runtime.meta import is_deleting
+from controller_runtime.reconcile import Reconciler, typed
 
 RBAC = (Rule(AIPERF_SWEEP, "delete"),)
 
 
-def expiry(sweep: Object, *, has_store: bool) -> float | None:
-    """When the sweep may go. None while it runs, has no TTL, or holds the only copy of its results."""
-    ttl, status = sweep["spec"].get("ttlSecondsAfterFinished"), status_of(sweep)
-    if ttl is None or not is_terminal(sweep) or is_deleting(sweep) or "completionTime" not in status:
-        return None
-    if has_store and has_results(sweep) and not status.get("resultsAvailable"):
-        return None
-    return parse_time(status["completionTime"]) + float(ttl)
+class _Lifetime(BaseModel):
+    ttl: float | None = Field(None, validation_alias=AliasPath("spec", "ttlSecondsAfterFinished"))
+    ended: datetime | None = Field(None, validation_alias=AliasPath("status", "completionTime"))
 
 
-class Reaper:
-    def __init__(self, client: Client, sweeps: Store, *, has_store: bool) -> None:
-        self._client = client
-        self._sweeps = sweeps
-        self._has_store = has_store
-
-    async def reconcile(self, key: Key) -> Result | None:
-        sweep = self._sweeps.get(key)
-        if sweep is None or (expires_at := expiry(sweep, has_store=self._has_store)) is None:
+def reaper(manager: Manager, sweeps: Store, *, has_store: bool) -> Reconciler:
+    async def reap(life: _Lifetime, sweep: Object) -> Result | None:
+        holds_the_only_copy = has_store and awaits_storing(sweep)
+        if life.ttl is None or life.ended is None or is_deleting(sweep) or holds_the_only_copy:
             return None
-        if (left := expires_at - time.time()) > 0:
+        if (left := life.ended.timestamp() + life.ttl - manager.clock.now()) > 0:
             return Result(requeue_after=left)
-        await self._client.delete(AIPERF_SWEEP, sweep, lock=True)  # unless the TTL was just raised
+        await manager.client.delete(AIPERF_SWEEP, sweep, lock=True)  # unless the TTL was just raised
         return None
+
+    return typed(sweeps, _Lifetime, reap)

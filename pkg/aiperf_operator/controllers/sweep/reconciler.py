@@ -1,40 +1,49 @@
 """Runs a sweep: observe its children, decide, record the decision in the ledger, and only then act."""
 
-import time
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from aiperf_operator.analysis.gate import PASS, Judgement
-from aiperf_operator.analysis.samples import sweep_measurement
+from aiperf_operator.analysis.gate import PASS
 from aiperf_operator.analysis.stats import prepare_intervals
-from aiperf_operator.api.baseline import Measurement
 from aiperf_operator.api.errors import Problem, SpecError
+from aiperf_operator.api.names import NVIDIA_FINALIZER
+from aiperf_operator.api.sweep_status import Phase
 from aiperf_operator.compat.nvidia import leftovers as nvidia
-from aiperf_operator.controllers.edits import mark_health
+from aiperf_operator.controllers.edits import acknowledge_spec
 from aiperf_operator.controllers.gate import Gate
-from aiperf_operator.controllers.sweep import status as statuses
-from aiperf_operator.controllers.sweep.decide import Decision, decide
-from aiperf_operator.controllers.sweep.launcher import Blocked, Launcher
-from aiperf_operator.controllers.sweep.ledger import Ledger, LedgerDamaged, decode_all
-from aiperf_operator.controllers.sweep.publisher import Publisher
+from aiperf_operator.controllers.sweep.decide import NO_ANSWER, await_gate, ending_of, news
+from aiperf_operator.controllers.sweep.launcher import REFUSED_RETRY_SECONDS, Blocked, Launcher
+from aiperf_operator.controllers.sweep.ledger import Ledger, LedgerDamaged
+from aiperf_operator.controllers.sweep.results import ResultsWork
+from aiperf_operator.controllers.sweep.state import (
+    Abandoned,
+    Aggregating,
+    Ended,
+    Ending,
+    Running,
+    State,
+    Waiting,
+)
+from aiperf_operator.controllers.sweep.status import awaits_storing, is_terminal, recorded_ending, status_in
 from aiperf_operator.controllers.sweep.threads import in_background, in_thread
 from aiperf_operator.kinds import AIPERF_SWEEP
-from aiperf_operator.service.client import ResultsClient, ResultsUnavailable
-from aiperf_operator.sweep.aggregate import full_aggregate, snapshot
-from aiperf_operator.sweep.convergence import examine
-from aiperf_operator.sweep.ledger import Entry, Examined, Finished
-from aiperf_operator.sweep.plan import Plan, resolve_sweep
+from aiperf_operator.service.client import ResultsUnavailable
+from aiperf_operator.sweep.aggregate import Snapshot
+from aiperf_operator.sweep.ledger import Entry, Examined, Finished, LaterFormat
+from aiperf_operator.sweep.plan import resolve_sweep
 from aiperf_operator.sweep.progress import Progress
-from controller_runtime import Client, Result, Store
+from aiperf_operator.sweep.schedule import next_step
+from controller_runtime import Key, Manager, Object, Result, Rule, Store
 from controller_runtime.errors import Forbidden
-from controller_runtime.events import EventRecorder
-from controller_runtime.meta import Key, Object, is_deleting, key_of, parse_time, status_of, uid_of
-from controller_runtime.rbac import Rule
+from controller_runtime.finalizers import remove_finalizer
+from controller_runtime.meta import is_deleting, key_of, status_of, uid_of
 
 RBAC = (Rule(AIPERF_SWEEP, "get list watch"), Rule(AIPERF_SWEEP, "patch", "status"))
 
 STORE_RETRY_SECONDS = (2.0, 300.0)  # the wait grows with the time since the sweep ended
-GATE_RETRY_SECONDS = 10.0
+STORE_SECONDS_ON_CANCEL = 0.5  # then the sweep ends, and the upload goes on
+# An upload costs as much as the sweep is long. Waiting for a tenth more runs keeps the cost a run level.
+GROWTH_BETWEEN_UPLOADS = 1.1
+AT_ONCE = 0.0
 
 
 class SpecEdited(Exception):
@@ -45,127 +54,114 @@ class SpecEdited(Exception):
 class _Memory:
     """What a restart would work out again from the spec and the ledger."""
 
-    plan: Plan
-    progress: Progress
     ledger: Ledger
-    publisher: Publisher | None
+    progress: Progress
     ahead_of_ledger: bool = False  # `progress` holds entries that may not have been written
+    runs_uploaded: int = 0
+    done_at: float | None = None  # when no run was left
+    gate_error: str = ""
+    ending: Ending | None = None
 
 
 class SweepReconciler:
     """Whatever takes thought runs in a thread, so that planning holds up no other job or sweep."""
 
-    def __init__(
-        self, client: Client, events: EventRecorder, sweeps: Store, jobs: Store, results: ResultsClient | None
-    ) -> None:
-        self._client = client
-        self._events = events
+    def __init__(self, manager: Manager, sweeps: Store, jobs: Store, work: ResultsWork) -> None:
+        self._client, self._events, self._now = manager.client, manager.events, manager.clock.now
         self._sweeps = sweeps
-        self._results = results
-        self._launcher = Launcher(client, sweeps, jobs)
+        self._work = work
+        self._launcher = Launcher(manager.client, sweeps, jobs)
         self._memories: dict[Key, _Memory] = {}
 
     async def reconcile(self, key: Key) -> Result | None:
         sweep = self._sweeps.get(key)
-        if sweep and (is_deleting(sweep) or statuses.is_terminal(sweep) or "specHash" in status_of(sweep)):
-            await nvidia.remove_finalizer(self._client, AIPERF_SWEEP, sweep)
+        if sweep and (is_deleting(sweep) or is_terminal(sweep) or "specHash" in status_of(sweep)):
+            await remove_finalizer(self._client, AIPERF_SWEEP, sweep, NVIDIA_FINALIZER)
             sweep = self._sweeps.get(key)
         if sweep is None or is_deleting(sweep):
             self._forget(key)
             return None
-        return await (self._after_the_end(sweep) if statuses.is_terminal(sweep) else self._go_on(sweep))
+        if is_terminal(sweep) and "specHash" not in status_of(sweep):
+            return None  # NVIDIA's operator ran it
+        state = await (self._after_the_end(sweep) if is_terminal(sweep) else self._go_on(sweep))
+        status = await in_thread(status_in, state, sweep, self._now())
+        await self._client.patch_status(AIPERF_SWEEP, sweep, status)
+        if isinstance(state, Ended | Abandoned) and not is_terminal(sweep):
+            phase, error = state.ending.phase, status.get("error")
+            self._events.record(
+                AIPERF_SWEEP, sweep, phase, error or f"The sweep ended as {phase}", warning=bool(error)
+            )
+        elif isinstance(state, Running) and "startedAt" not in status_of(sweep):
+            for note in state.progress.plan.notes:
+                self._events.record(AIPERF_SWEEP, sweep, note.reason, note.message)
+        return None if state.wake_at is None else Result(max(0.0, state.wake_at - self._now()))
 
-    async def _go_on(self, sweep: Object) -> Result | None:
+    async def _go_on(self, sweep: Object) -> State:
         if await nvidia.was_started_by_nvidia(self._client, sweep):
-            await self._abandon(sweep, "Failed", nvidia.REASON, nvidia.MESSAGE)
-            return None
-        sweep = await self._write_status(sweep, statuses.base_status(sweep, time.time()))
+            return await self._abandon(sweep, "Failed", nvidia.REASON, nvidia.MESSAGE)
+        if "specHash" not in status_of(sweep):
+            return Waiting(wake_at=AT_ONCE)  # the status must name the spec before anything follows from it
+        cancel = sweep["spec"].get("cancel")
         try:
             memory = await self._recall(sweep)
-            if refusal := await self._check_gate(sweep, memory):
-                await self._abandon(sweep, "Failed", refusal.verdict, refusal.message)
-                return None
+            if self._sweeps.get(key_of(sweep)) != sweep:
+                return Waiting(wake_at=AT_ONCE)  # planning took long enough for a cancel to arrive
+            if not (memory.progress.runs or cancel) and (
+                gate := Gate.of(AIPERF_SWEEP, sweep, self._work.client)
+            ):
+                if (check := self._work.first_check(gate)) is None:
+                    return Waiting()
+                if check.verdict != PASS:
+                    return await self._abandon(sweep, "Failed", check.verdict, check.message)
+            return await self._step(sweep, memory) or await self._finish(sweep, memory)
         except SpecError as error:
-            await self._abandon(sweep, "Failed", "InvalidSpec", str(error))
+            return await self._abandon(sweep, "Failed", "InvalidSpec", str(error))
         except LedgerDamaged as error:
             cause = f"the ledger ConfigMaps were changed or deleted ({error}), and going on could repeat runs"
-            await self._abandon(sweep, "Failed", "LedgerDamaged", cause)
-        except SpecEdited:
-            if sweep["spec"].get("cancel"):
-                await self._abandon(sweep, "Cancelled", "Cancelled", "spec.cancel was set")
-        else:
-            # Planning may have taken long enough for a cancel to arrive.
-            latest = self._sweeps.get(key_of(sweep))
-            if latest and uid_of(latest) == uid_of(sweep) and not is_deleting(latest):
-                return await self._step(latest, memory)
-        return None
+            return await self._abandon(sweep, "Failed", "LedgerDamaged", cause)
+        except (SpecEdited, LaterFormat) as error:
+            if cancel:
+                return await self._abandon(sweep, "Cancelled", "Cancelled", "spec.cancel was set")
+            return Waiting(blocked=str(error))
+        except Blocked as error:
+            return Waiting(blocked=str(error), wake_at=self._now() + error.retry_seconds)
 
-    async def _check_gate(self, sweep: Object, memory: _Memory) -> Judgement | None:
-        gate = None if memory.progress.runs else Gate.of(AIPERF_SWEEP, sweep, self._results)
-        with suppress(
-            ResultsUnavailable
-        ):  # the first job waits for the store, and the gate is asked again at the end
-            return await gate.refusal() if gate else None
-        return None
-
-    async def _step(self, sweep: Object, memory: _Memory) -> Result | None:
-        progress = memory.progress
-        observed = await self._launcher.observe(sweep, progress, time.time())
-        memory.ahead_of_ledger = True
-        decision = await in_thread(decide, progress, observed)
-        await self._save(sweep, memory, decision.record)
-        news, blocked = await self._act(sweep, memory, decision)
-        now = time.time()
-        status = await in_thread(
-            statuses.running_status,
-            sweep,
-            progress,
-            observed.children,
-            now,
-            done=decision.done,
-            blocked=str(blocked or ""),
-        )
-        if decision.done:
-            try:
-                await self._finish(sweep, memory, status)
-            except ResultsUnavailable:
-                return Result(requeue_after=GATE_RETRY_SECONDS)
+    async def _step(self, sweep: Object, memory: _Memory) -> Running | None:
+        """None once no run is left."""
+        progress, observed = memory.progress, await self._launcher.observe(sweep, memory.progress)
+        happened = await self._apply(memory, list(news(progress, observed, self._now())))
+        step = await in_thread(next_step, progress, self._now())
+        await self._save(sweep, memory, happened + await self._apply(memory, step.entries))
+        if step.done:
             return None
-        await self._write_status(sweep, status)
-        if "startedAt" not in status_of(sweep):
-            if memory.plan.trials > 1:
-                in_background(prepare_intervals)  # during the first run, rather than between two later ones
-            for note in memory.plan.notes:
-                self._events.record(AIPERF_SWEEP, sweep, note.reason, note.message)
-        if memory.publisher:
-            await memory.publisher.update(sweep, status, progress)
-        waits = [0.0] * any(isinstance(entry, Finished | Examined) for entry in news)
-        waits += [blocked.retry_seconds] if blocked else []
-        waits += [decision.wake_at - now] if decision.wake_at else []
-        return Result(requeue_after=max(0.0, min(waits))) if waits else None
+        wake_times, blocked = [step.wake_at] if step.wake_at else [], ""
+        for key, run in list(progress.active.items()):
+            if progress.cancelled:
+                await self._launcher.cancel(observed.children[key])
+            elif run.created is None:
+                try:
+                    entry = await self._launcher.create(sweep, progress, run.chosen, self._now())
+                except Blocked as error:
+                    blocked = str(error)
+                    wake_times.append(self._now() + error.retry_seconds)
+                    continue
+                await self._save(sweep, memory, await self._apply(memory, [entry]))
+                if isinstance(entry, Finished):
+                    wake_times.append(AT_ONCE)
+        if step.examine and (examined := self._work.examined(sweep, progress, step.examine[0])):
+            await self._save(sweep, memory, await self._apply(memory, [examined]))
+            wake_times.append(AT_ONCE)
+        is_due = progress.finished > memory.runs_uploaded * GROWTH_BETWEEN_UPLOADS
+        if self._work.client and is_due and not self._work.is_uploading(sweep):
+            memory.runs_uploaded = progress.finished
+            self._work.store(sweep, await in_thread(Snapshot, progress, ended=False), None)
+        return Running(progress, observed.children, blocked=blocked, wake_at=min(wake_times, default=None))
 
-    async def _act(
-        self, sweep: Object, memory: _Memory, decision: Decision
-    ) -> tuple[list[Entry], Blocked | None]:
-        news: list[Entry] = []
-        blocked = None
-
-        async def record(entry: Entry) -> None:
+    async def _apply(self, memory: _Memory, entries: list[Entry]) -> list[Entry]:
+        if entries:
             memory.ahead_of_ledger = True
-            await in_thread(memory.progress.apply, entry)
-            await self._save(sweep, memory, [entry])
-            news.append(entry)
-
-        for run, child in decision.create:
-            try:
-                await record(await self._launcher.create(sweep, memory.plan, run, child, time.time()))
-            except Blocked as error:
-                blocked = error
-        for child in decision.cancel:
-            await self._launcher.cancel(child)
-        for variation in decision.examine:
-            await record(await self._examine(sweep, memory.progress, variation))
-        return news, blocked
+            await in_thread(memory.progress.apply, entries)
+        return entries
 
     async def _save(self, sweep: Object, memory: _Memory, entries: list[Entry]) -> None:
         try:
@@ -173,128 +169,96 @@ class SweepReconciler:
         except Forbidden as error:
             if memory.progress.cancelled:
                 return  # nothing new will start, so a full quota need not stand in the way of a cancel
-            message = f"The ledger cannot be written, so no run can start: {error}"
-            await self._write_status(sweep, statuses.blocked_status(sweep, message, time.time()))
-            raise
-        memory.ahead_of_ledger = False
+            cause = f"The ledger cannot be written, so no run can start: {error}"
+            raise Blocked(cause, REFUSED_RETRY_SECONDS) from error
+        memory.ahead_of_ledger = memory.ahead_of_ledger and not entries
         for entry in entries:
-            if isinstance(entry, Finished) and entry.phase == "Failed":
-                label = memory.progress.cells[entry.variation].variation.label
-                message = f"{label}, trial {entry.trial}: {entry.error or entry.reason}"
+            if isinstance(entry, Finished) and entry.run.phase == "Failed":
+                label = memory.progress.variations[entry.variation].variation.label
+                message = f"{label}, trial {entry.trial}: {entry.run.message or entry.run.reason}"
                 self._events.record(AIPERF_SWEEP, sweep, "RunFailed", message, warning=True)
             elif isinstance(entry, Examined) and entry.error:
                 self._events.record(AIPERF_SWEEP, sweep, "NoPerRequestValues", entry.error, warning=True)
 
-    async def _examine(self, sweep: Object, progress: Progress, variation: int) -> Examined:
-        assert self._results is not None
-        cell, namespace = progress.cells[variation], key_of(sweep).namespace
-        children = [child for run in cell.successes if (child := progress.runs[variation, run.trial].created)]
+    async def _finish(self, sweep: Object, memory: _Memory) -> State:
+        progress, now = memory.progress, self._now()
+        snapshot = await in_thread(Snapshot, progress, ended=True)
+        ending = memory.ending or self._decide_ending(sweep, memory, snapshot)
+        if isinstance(ending, Aggregating):
+            return ending
+        memory.ending = ending
+        ended = self._store(sweep, snapshot, Ended(ending, progress))
+        if ended.store_error != NO_ANSWER:
+            return ended
+        if not progress.cancelled:
+            return Aggregating(progress)
+        deadline = ending.at + STORE_SECONDS_ON_CANCEL
+        return Aggregating(progress, wake_at=deadline) if now < deadline else ended
+
+    def _decide_ending(self, sweep: Object, memory: _Memory, snapshot: Snapshot) -> Ending | Aggregating:
+        ending = ending_of(memory.progress, now := self._now())
+        memory.done_at = memory.done_at or now
         try:
-            samples = {
-                metric: [
-                    await self._results.metric_values(namespace, c.name, c.uid, metric) for c in children
-                ]
-                for metric in progress.plan.per_request_metrics
-            }
+            if ending.phase != "Succeeded" or not (gate := Gate.of(AIPERF_SWEEP, sweep, self._work.client)):
+                return ending
+            if judged := self._work.gated(gate, snapshot, ending):
+                return judged
+        except SpecError as error:
+            return Ending("Failed", "InvalidSpec", str(error), now)
         except ResultsUnavailable as error:
-            # Waiting could be for ever. Going on costs at most the trials that numRuns allows.
-            return Examined(variation, len(cell.runs), error=str(error))
-        return await in_thread(examine, progress.plan, cell, samples)
+            memory.gate_error = str(error)
+        return await_gate(memory.progress, memory.gate_error, now - memory.done_at, now)
 
-    async def _finish(self, sweep: Object, memory: _Memory, aggregating: Object) -> None:
-        status = statuses.final_status(aggregating, memory.progress, time.time())
-        if status["phase"] == "Succeeded" and (gate := Gate.of(AIPERF_SWEEP, sweep, self._results)):
-            sweep = await self._write_status(sweep, aggregating)
-            status = await _apply_gate(gate, memory.progress, status)
-        if memory.publisher:
-            sweep = await self._write_status(sweep, aggregating)
-            status = await self._store(sweep, memory, status)
-        await self._write_end(sweep, status)
-
-    async def _after_the_end(self, sweep: Object) -> Result | None:
+    async def _after_the_end(self, sweep: Object) -> State:
         """All that is left is to store results that could not be stored in time."""
-        if "specHash" not in status_of(sweep):
-            return None  # NVIDIA's operator ran it
-        status = statuses.base_status(sweep, time.time())
-        if self._results and statuses.has_results(sweep) and not status.get("resultsAvailable"):
-            try:
-                status = await self._store(sweep, await self._recall(sweep), status)
-            except (SpecError, SpecEdited, LedgerDamaged) as error:
-                status = statuses.unstored_status(status, error)
-            else:
-                if not status["resultsAvailable"]:
-                    await self._write_status(sweep, status)
-                    shortest, longest = STORE_RETRY_SECONDS
-                    waited = time.time() - parse_time(status["completionTime"])
-                    return Result(requeue_after=min(max(shortest, waited / 2), longest))
-        await self._write_status(sweep, status)
-        self._forget(key_of(sweep))
-        return None
-
-    async def _store(self, sweep: Object, memory: _Memory, status: Object) -> Object:
-        assert memory.publisher is not None
+        if not (self._work.client and awaits_storing(sweep)):
+            self._forget(key_of(sweep))
+            return Waiting()
+        ended = Ended(recorded_ending(sweep))
         try:
-            await memory.publisher.finish(sweep, status, memory.progress)
+            snapshot = await in_thread(Snapshot, (await self._recall(sweep)).progress, ended=True)
+        except (SpecError, SpecEdited, LedgerDamaged, LaterFormat) as error:
+            return replace(ended, stored=False, store_error=str(error))
+        ended = self._store(sweep, snapshot, ended)
+        return Waiting() if ended.store_error == NO_ANSWER else ended
+
+    def _store(self, sweep: Object, snapshot: Snapshot, ended: Ended) -> Ended:
+        try:
+            if self._work.client is None:
+                return ended
+            if self._work.store(sweep, snapshot, ended.ending):
+                return replace(ended, stored=True, wake_at=AT_ONCE)
+            return replace(ended, stored=False, store_error=NO_ANSWER)
         except ResultsUnavailable as error:
-            return statuses.unstored_status(status, error)
-        return statuses.stored_status(sweep, status)
+            (shortest, longest), now = STORE_RETRY_SECONDS, self._now()
+            wait = min(max(shortest, (now - ended.ending.at) / 2), longest)
+            return replace(ended, stored=False, store_error=str(error), wake_at=now + wait)
 
     async def _recall(self, sweep: Object) -> _Memory:
-        memory = self._memories.get(key_of(sweep))
-        if memory and memory.plan.uid != uid_of(sweep):
-            memory = None
-        if memory and not memory.ahead_of_ledger:
+        key, memory = key_of(sweep), self._memories.get(key_of(sweep))
+        if memory and memory.progress.plan.uid == uid_of(sweep):
+            if memory.ahead_of_ledger:
+                memory.ledger, memory.progress = await Ledger.open(self._client, sweep, memory.progress.plan)
+                memory.ahead_of_ledger = False
             return memory
-        if memory is None and statuses.spec_was_edited(sweep):
+        self._work.forget(key)
+        if not acknowledge_spec(AIPERF_SWEEP, sweep, dict(status_of(sweep)), 0):
             raise SpecEdited("the spec is no longer the one that the sweep began with")
-        plan = memory.plan if memory else await in_thread(resolve_sweep, sweep["spec"], uid_of(sweep))
-        if plan.per_request_metrics and self._results is None:
+        plan = await in_thread(resolve_sweep, sweep["spec"], uid_of(sweep), key.namespace)
+        if plan.per_request_metrics and self._work.client is None:
             cause = "convergence mode 'distribution' and pooled objectives need the results service"
             raise SpecError([Problem("spec", cause, "Give the manager --results-url, or use another mode.")])
-        ledger, texts = await Ledger.open(self._client, sweep)
-        progress = await in_thread(_replay, plan, texts)
-        if len(progress.runs) < statuses.runs_on_record(sweep):
-            raise LedgerDamaged(f"it holds {len(progress.runs)} of {statuses.runs_on_record(sweep)} runs")
-        publisher = memory.publisher if memory else Publisher(self._results) if self._results else None
-        self._memories[key_of(sweep)] = memory = _Memory(plan, progress, ledger, publisher)
+        if plan.trials > 1:
+            in_background(prepare_intervals)  # during the first run, rather than between two later ones
+        self._memories[key] = memory = _Memory(*await Ledger.open(self._client, sweep, plan))
         return memory
 
-    async def _abandon(self, sweep: Object, phase: str, reason: str, error: str) -> None:
+    async def _abandon(self, sweep: Object, phase: Phase, reason: str, message: str) -> Abandoned:
         if "startedAt" in status_of(sweep):
             await self._launcher.cancel_all(sweep)
-        await self._write_end(sweep, statuses.abandoned_status(sweep, phase, reason, error, time.time()))
-
-    async def _write_end(self, sweep: Object, status: Object) -> None:
-        await self._write_status(sweep, status)
-        message = status.get("error") or f"The sweep ended as {status['phase']}"
-        self._events.record(AIPERF_SWEEP, sweep, status["phase"], message, warning="error" in status)
-
-    async def _write_status(self, sweep: Object, status: Object) -> Object:
-        mark_health(status, time.time())
-        return await self._client.patch_status(AIPERF_SWEEP, sweep, status)
+        return Abandoned(Ending(phase, reason, message, self._now()))
 
     def _forget(self, key: Key) -> None:
         self._memories.pop(key, None)
         self._launcher.forget(key)
-
-
-async def _apply_gate(gate: Gate, progress: Progress, final: Object) -> Object:
-    """Raises ResultsUnavailable, to be tried again: the runs are in the ledger, so waiting loses nothing."""
-
-    def measure() -> Measurement:
-        aggregate = full_aggregate(snapshot(progress, ended=True))
-        return sweep_measurement("this sweep", gate.resource["spec"], aggregate, gate.figures)
-
-    judgement, details = await gate.judge(await in_thread(measure))
-    failure = None if judgement.verdict == PASS else (judgement.verdict, judgement.message)
-    return statuses.gated_status(final, details, failure, time.time())
-
-
-def _replay(plan: Plan, texts: list[str]) -> Progress:
-    progress = Progress(plan)
-    for entry in decode_all(texts):
-        try:
-            progress.apply(entry)
-        except (LookupError, TypeError) as error:
-            raise LedgerDamaged(f"{entry} does not fit the entries before it") from error
-    return progress
+        self._work.forget(key)

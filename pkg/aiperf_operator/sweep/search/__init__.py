@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from aiperf_operator.sweep.cell import Cell
 from aiperf_operator.sweep.plan import Plan
 from aiperf_operator.sweep.search.advice import Advice
 from aiperf_operator.sweep.search.boundary import advise_boundary
 from aiperf_operator.sweep.search.optimize import advise_optimum
+from aiperf_operator.sweep.variation import VariationState
 
 
-def advise(plan: Plan, probes: Sequence[Cell]) -> Advice:
+def advise(plan: Plan, probes: Sequence[VariationState]) -> Advice:
     """`probes` are the finished variations of one search, in the order that they ran."""
     assert plan.search is not None
     planner = advise_boundary if plan.search.finds_boundary else advise_optimum

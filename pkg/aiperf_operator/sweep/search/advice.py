@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
-from aiperf_operator.sweep.cell import Cell
-
-Outcome = Literal["Bracketed", "LimitNotReached", "NothingPassed", "BestFound", "Inconclusive"]
+from aiperf_operator.model.aggregate import Outcome
+from aiperf_operator.sweep.variation import VariationState
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,8 +14,8 @@ class Answer:
     outcome: Outcome
     stop_reason: str = ""
     tier: str = ""
-    passing: Sequence[Cell] = ()
-    failing: Sequence[Cell] = ()
+    passing: Sequence[VariationState] = ()
+    failing: Sequence[VariationState] = ()
     misses: Sequence[str] = ()
     non_monotonic: bool = False
 
@@ -31,13 +29,13 @@ class Advice:
     confirms: bool = False
 
 
-def point_of(probe: Cell) -> dict[str, float]:
+def point_of(probe: VariationState) -> dict[str, float]:
     assert probe.proposal is not None
     return probe.proposal.values
 
 
-def by_point(probes: Sequence[Cell]) -> dict[tuple[float, ...], list[Cell]]:
-    groups: dict[tuple[float, ...], list[Cell]] = {}
+def by_point(probes: Sequence[VariationState]) -> dict[tuple[float, ...], list[VariationState]]:
+    groups: dict[tuple[float, ...], list[VariationState]] = {}
     for probe in probes:
         groups.setdefault(tuple(point_of(probe).values()), []).append(probe)
     return groups

@@ -10,13 +10,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from aiperf_operator.analysis.import_lock import IMPORTING
+from aiperf_operator.analysis.judge import Judgement, Verdict, judge_trials
 from aiperf_operator.analysis.stats import mean
 from aiperf_operator.api.sweep_block import AdaptiveSearch
-from aiperf_operator.sweep.cell import Cell
-from aiperf_operator.sweep.limits import Limit, Verdict, judge
+from aiperf_operator.model.aggregate import Outcome
+from aiperf_operator.model.limit import Limit
 from aiperf_operator.sweep.paths import full_path
 from aiperf_operator.sweep.plan import Plan
-from aiperf_operator.sweep.search.advice import Advice, Answer, Outcome, point_of
+from aiperf_operator.sweep.search.advice import Advice, Answer, point_of
+from aiperf_operator.sweep.variation import VariationState
 
 PRECISION = 0.05  # the bracket is closed when it is narrower than this share of its upper end
 MAX_UNMEASURED = 2  # probes of one point that may give no usable figures before the search stays below it
@@ -26,28 +28,28 @@ MAX_UNMEASURED = 2  # probes of one point that may give no usable figures before
 class _Point:
     load: float
     agreement: int
-    probes: list[Cell] = field(default_factory=list)
-    verdicts: list[Verdict] = field(default_factory=list)
+    probes: list[VariationState] = field(default_factory=list)
+    judgements: list[Judgement] = field(default_factory=list)
 
-    def count(self, passed: bool | None) -> int:
-        return sum(verdict.passed is passed for verdict in self.verdicts)
+    def count(self, verdict: Verdict) -> int:
+        return sum(each.verdict is verdict for each in self.judgements)
 
     @property
     def unmeasurable(self) -> bool:
-        return self.count(None) >= MAX_UNMEASURED and self.missing > 0
+        return self.count(Verdict.CANNOT_TELL) >= MAX_UNMEASURED and self.missing > 0
 
     @property
     def passes(self) -> bool:
-        return self.count(True) > self.count(False) and not self.unmeasurable
+        return self.count(Verdict.MET) > self.count(Verdict.MISSED) and not self.unmeasurable
 
     @property
     def misses(self) -> bool:
-        return self.count(False) > self.count(True) and not self.unmeasurable
+        return self.count(Verdict.MISSED) > self.count(Verdict.MET) and not self.unmeasurable
 
     @property
     def missing(self) -> int:
         """How many more probes must agree before the verdict stands. A pass always takes a second run."""
-        passes, misses = self.count(True), self.count(False)
+        passes, misses = self.count(Verdict.MET), self.count(Verdict.MISSED)
         if passes == misses:
             return max(1, self.agreement - passes)
         return max(0, max(2, self.agreement) - passes if passes > misses else self.agreement - misses)
@@ -56,7 +58,9 @@ class _Point:
 class _Bracket:
     """One tier's view of the probes, which all tiers share."""
 
-    def __init__(self, search: AdaptiveSearch, tier: str, limits: tuple[Limit, ...], probes: Sequence[Cell]):
+    def __init__(
+        self, search: AdaptiveSearch, tier: str, limits: tuple[Limit, ...], probes: Sequence[VariationState]
+    ):
         self.tier = tier
         self._fits_curve = search.planner == "smooth_isotonic"
         dimension = search.search_space[0]
@@ -64,13 +68,13 @@ class _Bracket:
         self._lo = math.ceil(dimension.lo) if self._integer else dimension.lo
         self._hi = math.floor(dimension.hi) if self._integer else dimension.hi
         points: dict[float, _Point] = {}
-        self._latest: list[bool | None] = []
+        self._latest: list[Verdict] = []
         for probe in probes:
             (load,) = point_of(probe).values()
             point = points.setdefault(load, _Point(load, search.agreeing_probes))
             point.probes.append(probe)
-            point.verdicts.append(judge(probe.runs, limits))
-            self._latest = [*self._latest[-2:], point.verdicts[-1].passed]
+            point.judgements.append(judge_trials(limits, probe.runs))
+            self._latest = [*self._latest[-2:], point.judgements[-1].verdict]
         self._points = [points[load] for load in sorted(points)]
         # The upper end is the lowest load that is not known to pass; the lower end is the one before it.
         stop = next((i for i, point in enumerate(self._points) if not point.passes), len(self._points))
@@ -108,7 +112,8 @@ class _Bracket:
         failing = next((point for point in self._points if point.misses), None)
         outcome: Outcome = "Inconclusive"
         if self._upper and self._upper.unmeasurable:
-            stop_reason = f"the runs at {self._upper.load:g} gave no usable figures"
+            why = "; ".join(next(each.reasons for each in self._upper.judgements if not each.decided))
+            stop_reason = f"the runs at {self._upper.load:g} gave no usable figures: {why}"
         elif self.next_to_narrow() is not None or self.next_to_confirm() is not None:
             stop_reason = "maxIterations was reached"
             if passing and failing:
@@ -126,7 +131,7 @@ class _Bracket:
             self.tier,
             passing.probes if passing else (),
             failing.probes if failing else (),
-            next(verdict.misses for verdict in failing.verdicts if verdict.misses) if failing else (),
+            next(each.reasons for each in failing.judgements if each.missed) if failing else (),
             non_monotonic=any(point.passes and not point.missing for point in above),
         )
 
@@ -142,7 +147,11 @@ class _Bracket:
         measured = {
             point.load: excesses
             for point in self._points
-            if (excesses := [each.excess for each in point.verdicts if math.isfinite(each.excess)])
+            if (
+                excesses := [
+                    -each.margin for each in point.judgements if each.decided and math.isfinite(each.margin)
+                ]
+            )
         }
         if lower.load not in measured or upper.load not in measured:
             return None
@@ -161,7 +170,7 @@ class _Bracket:
         return min(max(math.floor(load), lower + 1), upper - 1) if self._integer else load
 
 
-def advise_boundary(plan: Plan, search: AdaptiveSearch, probes: Sequence[Cell]) -> Advice:
+def advise_boundary(plan: Plan, search: AdaptiveSearch, probes: Sequence[VariationState]) -> Advice:
     brackets = [_Bracket(search, tier, limits, probes) for tier, limits in plan.tiers.items()]
     answers = [bracket.answer() for bracket in brackets]
     left = search.max_iterations - len(probes)

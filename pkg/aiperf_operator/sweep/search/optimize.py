@@ -10,16 +10,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from aiperf_operator.analysis.import_lock import IMPORTING
+from aiperf_operator.analysis.judge import Judgement, judge_trials
 from aiperf_operator.analysis.stats import variation_coefficient
 from aiperf_operator.api.sweep_block import AdaptiveSearch, SearchDimension
-from aiperf_operator.sweep.cell import Cell, score
 from aiperf_operator.sweep.expand import point_at, sobol_points
 from aiperf_operator.sweep.front import Score, dominates
-from aiperf_operator.sweep.limits import Verdict, judge
 from aiperf_operator.sweep.paths import full_path
 from aiperf_operator.sweep.plan import Plan
 from aiperf_operator.sweep.search.advice import Advice, Answer, by_point, point_of
 from aiperf_operator.sweep.seeds import hashed_seed
+from aiperf_operator.sweep.variation import VariationState, runs_of, score
 
 TRIES_FOR_A_NEW_POINT = 8
 WORST_EXCESS = 100.0  # stands for a run with too many errors; Optuna needs a finite number
@@ -27,23 +27,23 @@ WORST_EXCESS = 100.0  # stands for a run with too many errors; Optuna needs a fi
 
 @dataclass(frozen=True)
 class _Point:
-    probes: list[Cell]
-    verdict: Verdict
+    probes: list[VariationState]
+    judgement: Judgement
     score: Score | None
     measured: int  # probes that gave a verdict
 
     @property
     def feasible_score(self) -> Score | None:
-        return self.score if self.verdict.passed else None
+        return self.score if self.judgement.met else None
 
 
-def advise_optimum(plan: Plan, search: AdaptiveSearch, probes: Sequence[Cell]) -> Advice:
-    def summed_up(cells: list[Cell]) -> _Point:
-        verdict = judge((run for cell in cells for run in cell.runs), plan.limits)
-        measured = sum(judge(cell.runs, plan.limits).passed is not None for cell in cells)
-        return _Point(cells, verdict, score(cells, search.objectives), measured)
+def advise_optimum(plan: Plan, search: AdaptiveSearch, probes: Sequence[VariationState]) -> Advice:
+    def summed_up(states: list[VariationState]) -> _Point:
+        judgement = judge_trials(plan.limits, runs_of(states))
+        measured = sum(judge_trials(plan.limits, state.runs).decided for state in states)
+        return _Point(states, judgement, score(states, search.objectives), measured)
 
-    points = [summed_up(cells) for cells in by_point(probes).values()]
+    points = [summed_up(states) for states in by_point(probes).values()]
     explored = [summed_up([probe]) for probe in probes if probe.proposal and not probe.proposal.confirms]
     stop_reason = _stop_reason(plan, search, explored)
     exploring = not stop_reason and len(explored) == len(probes)
@@ -64,19 +64,23 @@ def _ranked(points: list[_Point]) -> list[_Point]:
 
 def _answer(search: AdaptiveSearch, points: list[_Point], stop_reason: str) -> Answer:
     ranked = _ranked(points)
-    missed = [point for point in points if point.verdict.passed is False]
+    missed = [point for point in points if point.judgement.missed]
     winner = next((point for point in ranked if point.measured >= 2), None)
     if winner is None:
-        if missed and not any(point.verdict.passed for point in points):
-            closest = min(missed, key=lambda point: point.verdict.excess)
-            return Answer("NothingPassed", stop_reason, failing=closest.probes, misses=closest.verdict.misses)
-        if not ranked and any(point.verdict.passed for point in points):
+        if missed and not any(point.judgement.met for point in points):
+            closest = max(missed, key=lambda point: point.judgement.margin)
+            return Answer(
+                "NothingPassed", stop_reason, failing=closest.probes, misses=closest.judgement.reasons
+            )
+        if not ranked and any(point.judgement.met for point in points):
             stop_reason = f"no run reported all of {', '.join(each.metric for each in search.objectives)}"
+        elif points and not ranked:
+            stop_reason = f"no run gave usable figures: {'; '.join(points[-1].judgement.reasons)}"
         return Answer("Inconclusive", stop_reason)
     if len(search.search_space) == 1:  # along one dimension, the next point up that missed is a bracket
         higher = [point for point in missed if _position(point) > _position(winner)]
         if above := min(higher, key=_position, default=None):
-            return Answer("BestFound", stop_reason, "", winner.probes, above.probes, above.verdict.misses)
+            return Answer("BestFound", stop_reason, "", winner.probes, above.probes, above.judgement.reasons)
     return Answer("BestFound", stop_reason, passing=winner.probes)
 
 
@@ -111,7 +115,7 @@ def _stop_reason(plan: Plan, search: AdaptiveSearch, explored: list[_Point]) -> 
 def _explore(search: AdaptiveSearch, explored: list[_Point], seed: int) -> dict[str, float] | None:
     """A point that has not been tried, or None if none is left."""
     tried = [point_of(point.probes[0]) for point in explored]
-    if len(explored) >= search.n_initial_points and any(p.verdict.passed is not None for p in explored):
+    if len(explored) >= search.n_initial_points and any(p.judgement.decided for p in explored):
         edge = _toward_the_edge(search, explored) if len(explored) % 2 else None
         if point := (edge if edge not in tried else None) or _ask_optuna(search, explored, tried, seed):
             return point
@@ -135,7 +139,7 @@ def _toward_the_edge(search: AdaptiveSearch, explored: list[_Point]) -> dict[str
     beyond = [
         units(point)
         for point in explored
-        if point.verdict.passed is False and (point.score is None or point.score[0] > best.score[0])
+        if point.judgement.missed and (point.score is None or point.score[0] > best.score[0])
     ]
     if not beyond:
         return None
@@ -176,9 +180,9 @@ def _ask_optuna(
     )
     study = optuna.create_study(sampler=sampler, directions=["maximize"] * len(search.objectives))
     for point in explored:
-        if point.verdict.passed is None:
+        if not point.judgement.decided:
             continue
-        violation = min(max(point.verdict.excess, 1e-9), WORST_EXCESS) if point.score else WORST_EXCESS
+        violation = min(max(-point.judgement.margin, 1e-9), WORST_EXCESS) if point.score else WORST_EXCESS
         study.add_trial(
             optuna.trial.create_trial(
                 params=point_of(point.probes[0]),

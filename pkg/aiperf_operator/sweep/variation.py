@@ -1,34 +1,34 @@
 """A variation together with the runs that it has had."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from aiperf_operator.analysis.stats import mean
-from aiperf_operator.api.metrics import figure
 from aiperf_operator.api.sweep_block import Objective
+from aiperf_operator.model.run import Run
 from aiperf_operator.sweep.expand import Variation
 from aiperf_operator.sweep.front import Score
-from aiperf_operator.sweep.ledger import Examined, Finished, Proposed
+from aiperf_operator.sweep.ledger import Examined, Proposed
 
 
 @dataclass(frozen=True, slots=True)
-class Cell:
-    """Replaced rather than changed, so a list of cells is a snapshot that another thread may read."""
+class VariationState:
+    """Replaced rather than changed, so a list of them is a snapshot that another thread may read."""
 
     variation: Variation
-    runs: tuple[Finished, ...] = ()
+    runs: tuple[Run, ...] = ()  # that have ended
     proposal: Proposed | None = None  # in a search
     examined: Examined | None = None
     converged: bool = False
     skipped: str = ""  # why it will never run
 
     @property
-    def successes(self) -> list[Finished]:
-        return [run for run in self.runs if run.succeeded]
+    def successes(self) -> list[Run]:
+        return [run for run in self.runs if run.passed]
 
     def values(self, metric: str, stat: str) -> list[float]:
         """One for each successful trial that reported it."""
-        figures = (figure(run.summary, metric, stat) for run in self.successes)
-        return [value for value in figures if value is not None]
+        return [value for run in self.successes if (value := run.value(metric, stat)) is not None]
 
     def value(self, metric: str, stat: str) -> float | None:
         """The percentile over the trials' pooled requests if there is one, or else the mean over trials."""
@@ -38,11 +38,15 @@ class Cell:
         return mean(values) if values else None
 
 
-def score(cells: list[Cell], objectives: list[Objective]) -> Score | None:
-    """The objectives over cells of one configuration, signed so that higher is better."""
+def runs_of(states: Iterable[VariationState]) -> tuple[Run, ...]:
+    return tuple(run for state in states for run in state.runs)
+
+
+def score(states: Sequence[VariationState], objectives: list[Objective]) -> Score | None:
+    """The objectives over variations of one configuration, signed so that higher is better."""
     signed = []
     for objective in objectives:
-        found = (cell.value(objective.metric, objective.stat) for cell in cells)
+        found = (state.value(objective.metric, objective.stat) for state in states)
         if not (values := [value for value in found if value is not None]):
             return None
         signed.append(mean(values) if objective.direction == "maximize" else -mean(values))

@@ -7,6 +7,7 @@ from aiperf_runner.engine.config import CORPUS_TOKENS
 from aiperf_runner.engine.output import Summary
 from aiperf_runner.engine.plugin.link import Notebook
 from aiperf_runner.measure.compute import CACHE_SHARE
+from aiperf_runner.measure.convoy import convoy_period
 from aiperf_runner.measure.requests import Ending, RequestTable
 from aiperf_runner.measure.symptoms import Symptoms
 from aiperf_runner.measure.window import Window
@@ -63,6 +64,9 @@ def find_symptoms(
         not_streamed=tokens.not_streamed / output,
         unsteady_requests=sum(window.left_out for window in windows) if unsettled else 0,
         turn_requests=sum(window.turn for window in windows) if unsettled else 0,
+        convoy_seconds=max(
+            (convoy_period(tally.table, each.span) for each in windows if each.span), default=0
+        ),
         backlog=max((window.backlog for window in windows), default=0),
         outage_at=at,
         outage_seconds=seconds,

@@ -3,6 +3,7 @@
 from aiperf_operator.api.common_spec import Thresholds
 from aiperf_operator.controllers.job.verdict import measured_run, verdict
 from aiperf_runner.measure.compute import measure, metrics_to_keep, whole_spans
+from aiperf_runner.measure.convoy import convoy_period
 from aiperf_runner.measure.figures import Steady
 from aiperf_runner.measure.requests import ITL, LATENCY, TTFT, Ending, Request, RequestTable
 from aiperf_runner.measure.symptoms import Symptoms
@@ -34,7 +35,10 @@ def outcome_of(table, load):
     span, summary = window.span, measure(table, whole_spans(table))
     if span:
         return Outcome(
-            "Finished", summary=summary, steady=Steady(span.start, span.end, measure(table, [span]))
+            "Finished",
+            symptoms=Symptoms(convoy_seconds=convoy_period(table, span)),
+            summary=summary,
+            steady=Steady(span.start, span.end, measure(table, [span])),
         )
     seen = Symptoms(unsteady_requests=window.left_out, turn_requests=window.turn, backlog=window.backlog)
     return Outcome("Finished", summary=summary, symptoms=seen)

@@ -1,5 +1,6 @@
 """What could make a run's figures mislead, each with what to change."""
 
+import math
 from collections.abc import Iterator
 
 from aiperf_operator.analysis.judge import too_few_samples
@@ -32,6 +33,7 @@ def findings(run: Run, symptoms: Symptoms, thresholds: Thresholds) -> Iterator[F
         Flaw.GENERATOR_OVERLOADED: _generator_overloaded(run, symptoms),
         **_token_findings(symptoms),
         Flaw.NOT_SETTLED: _not_settled(symptoms, thresholds),
+        Flaw.USERS_IN_STEP: _users_in_step(symptoms, thresholds),
         Flaw.OUTPUT_LENGTH_MISSED: _length_missed(symptoms),
         Flaw.TOO_FEW_SAMPLES: _too_few_samples(run, thresholds),
         Flaw.OUTAGE: _outage(symptoms) if run.summary.error_rate <= thresholds.max_error_rate else None,
@@ -102,6 +104,15 @@ def _not_settled(seen: Symptoms, thresholds: Thresholds) -> str | None:
     return (
         "the run was too short to settle, so its figures are mostly those of the load's own start and drain; "
         f"send at least {needed:.0f} requests"
+    )
+
+
+def _users_in_step(seen: Symptoms, thresholds: Thresholds) -> str | None:
+    if not seen.convoy_seconds or thresholds.window == "whole":
+        return None
+    return (
+        "the users started together and still send in waves, which lengthens the time to first token; "
+        f"give the phase concurrencyRamp: {math.ceil(seen.convoy_seconds)}, or vary the output length"
     )
 
 

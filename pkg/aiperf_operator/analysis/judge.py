@@ -98,6 +98,8 @@ def judge(limit: Limit, run: Run) -> Judgement:
         miss = f"{name} was {value:g} {figures.unit(limit.metric)}, {wanted}"
     if doubt and not doubt.can_show_a_miss:
         return Judgement(Verdict.CANNOT_TELL, (doubt.reason, miss), margin)
+    if excuse := _in_step(limit, run, value):
+        return Judgement(Verdict.CANNOT_TELL, (excuse, miss), margin)
     return Judgement(Verdict.MISSED, (miss,), margin)
 
 
@@ -139,6 +141,13 @@ def too_few_samples(figure: Figure, run: Run) -> str | None:
     if left_out := run.summary.counted - samples:
         return f"{samples} steady requests cannot show a {figure.stat}; send at least {needed + left_out}"
     return f"{samples} requests cannot show a {figure.stat}; send at least {needed}"
+
+
+def _in_step(limit: Limit, run: Run, value: float) -> str | None:
+    """Our own waves may be all that pushes the tail over the limit. A pass stands despite them."""
+    waves, median = run.finding(Flaw.USERS_IN_STEP), run.value(limit.metric, "p50")
+    is_the_tail = limit.is_ceiling and math.isfinite(value) and median is not None and limit.allows(median)
+    return waves.message if waves and is_the_tail and limit.metric.startswith("time_to_first") else None
 
 
 def _overdue(figure: Figure, run: Run) -> str | None:

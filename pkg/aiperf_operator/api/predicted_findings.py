@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from aiperf_operator.api.benchmark import Benchmark
 from aiperf_operator.api.common_spec import CommonSpec
 from aiperf_operator.api.errors import Note, Problem
-from aiperf_operator.api.metrics import needs_streaming, samples_needed
+from aiperf_operator.api.metrics import is_timed, needs_streaming, samples_needed
+from aiperf_operator.api.phases import Phase
 
 ENGINE_ENTRIES = 100
 LOAD_NOT_REACHED = "LoadNotReached"
@@ -19,12 +20,21 @@ def unmeasurable(figures: Iterable[tuple[str, str]], benchmark: Benchmark) -> It
             yield Problem(path, f"{metric} is measured only with streaming", "Set endpoint.streaming: true.")
 
 
+def _has_a_burst(phase: Phase) -> bool:
+    return phase.kind != "warmup" and phase.type == "concurrency" and (phase.concurrency or 1) > 1
+
+
 def predicted_findings(spec: CommonSpec, benchmark: Benchmark) -> Iterator[Note]:
     counts = [phase.requests for phase in benchmark.phases if phase.kind != "warmup"]
     requests = sum(filter(None, counts))
+    # The steady window leaves out a request of each user at either end, and needs one more of each.
+    users = sum(phase.concurrency or 0 for phase in benchmark.phases if _has_a_burst(phase))
+    left_out, turn = (2 * users - 1, users) if users and spec.thresholds.window == "steady" else (0, 0)
     for path, figure in spec.thresholds.figures():
-        if all(counts) and requests < (needed := samples_needed(figure.stat)):
-            cause = f"{requests} requests cannot show a {figure.stat}, so the run cannot pass"
+        needed = left_out + max(samples_needed(figure.stat), turn)
+        if all(counts) and is_timed(figure.metric_tag) and requests < needed:
+            what = f"a steady {figure.stat}" if left_out else f"a {figure.stat}"
+            cause = f"{requests} requests cannot show {what}, so the run cannot pass"
             yield Note("TooFewSamples", f"{path}: {cause}; send at least {needed}")
     for phase in benchmark.phases:
         sent = phase.requests or phase.sessions

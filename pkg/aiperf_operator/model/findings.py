@@ -18,6 +18,7 @@ class Flaw(StrEnum):
     CONTEXT_EXCEEDED = "ContextExceeded"
     ANSWERS_NOT_CHECKED = "AnswersNotChecked"
     NOT_SETTLED = "NotSettled"
+    USERS_IN_STEP = "UsersInStep"
     QUEUE_GROWING = "QueueGrowing"
     NO_TOKEN_TIMINGS = "NoTokenTimings"
     PROMPTS_TRUNCATED = "PromptsTruncated"

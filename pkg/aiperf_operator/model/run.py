@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field
 
 from aiperf_operator.model.findings import Finding, findings_from_json
+from aiperf_runner.measure import compute
 from aiperf_runner.measure.figures import Figure, Figures, Json, Steady
 
 # The reasons of a job that was measured to its end and then missed a threshold.
 ERROR_RATE_EXCEEDED, SLA_VIOLATED = "ErrorRateExceeded", "SLAViolated"
 # The percentage of prompt tokens that the server took from its cache.
-CACHE_SHARE = Figure("overall_usage_prompt_cache_read_pct")
+CACHE_SHARE = Figure(compute.CACHE_SHARE)
 
 
 @dataclass(frozen=True)

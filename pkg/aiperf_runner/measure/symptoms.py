@@ -30,6 +30,7 @@ class Symptoms:
     # If a phase was too short to settle: the requests that the start and the drain take, and one turn's.
     unsteady_requests: float = 0
     turn_requests: float = 0
+    convoy_seconds: float = 0  # between waves of users who still move as one
     backlog: float = 0  # requests that waited at the end, if their queue never stopped growing
     # The longest stretch in every second of which most of the requests that ended failed.
     outage_at: float = 0

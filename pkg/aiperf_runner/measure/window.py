@@ -19,6 +19,8 @@ from aiperf_runner.measure.requests import Ending, RequestTable
 FILLING_TURNS = 2
 # A backlog that only wanders stays within about this many times the root of the number of arrivals.
 WANDERING = 2
+# The burst echoes for some turns, so a run that can spare them gives up more than the first.
+MOST_OPENING_TURNS, MOST_OPENING_SHARE, ENOUGH_REQUESTS = 10, 1 / 3, 100
 
 
 class Pacing(StrEnum):
@@ -56,6 +58,11 @@ def find_window(table: RequestTable, phase: str, load: Load) -> Window:
     if load.pacing == Pacing.USERS and load.users > 1:
         turn, closing = load.users, load.users - 1
         opening = _after_the_burst(table, rows, starts, max(ramp, turn), turn)
+        if not ramp:
+            spare = min(
+                int(MOST_OPENING_SHARE * len(rows)), len(rows) - closing - max(ENOUGH_REQUESTS, 2 * turn)
+            )
+            opening = max(opening, min(spare, MOST_OPENING_TURNS * turn))
     elif load.pacing == Pacing.RATE:
         in_flight = _mean_in_flight(table, rows[ramp:])
         turn, closing = max(round(in_flight), 1), round(in_flight)
@@ -99,5 +106,5 @@ def _growing_backlog(table: RequestTable, rows: Sequence[int]) -> int:
     # Until the first answers come the backlog grows under any rate.
     had_answers = any(table.answered_at(row) < thirds[0] for row in served)
     grew = late - early > WANDERING * math.sqrt(len(rows) * 2 / 3)
-    kept_growing = middle > early and late - middle > (middle - early) / 2
+    kept_growing = middle > early and late - middle > max((middle - early) / 2 - math.sqrt(len(rows)), 0)
     return late if had_answers and grew and kept_growing else 0

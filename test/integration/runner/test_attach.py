@@ -18,7 +18,7 @@ async def test_a_client_on_loopback_gets_progress_and_then_the_end():
     server.progress = {
         "currentPhase": "main",
         "phases": {"main": {"completed": 3, "total": None}},
-        "metrics": metrics,
+        "summary": {"total_requests": 3, **metrics},
     }
     server.listen(port)
     listening = [each.laddr for each in psutil.Process().net_connections() if each.status == "LISTEN"]

@@ -48,3 +48,18 @@ async def test_an_earlier_run_is_found_and_a_damaged_file_is_not_passed_on(servi
     assert await read_all(user, namespace, service.url, f"job/bench@{first.run_id[:8]}") == {"a": b"first"}
     with pytest.raises(CommandError, match="checksum"):
         await read_all(user, namespace, service.url)
+
+
+async def test_a_sweep_that_was_replaced_since_its_record_was_read_is_read_again(
+    service, new_user, namespace
+):
+    same = {"plural": "aiperfsweeps", "uid": "u", "run_id": "u"}
+    earlier = await service.store("bench", {"a": b"the longer first"}, **same)
+    later = await service.store("bench", {"a": b"second", "b": b"new"}, **same)
+    await service.start()
+    async with (
+        connect(Target(namespace, None, new_user(), service.url)) as cluster,
+        Results(cluster) as results,
+    ):
+        record, files = await results.sweep_files(earlier)
+    assert (record.files, files) == (later.files, {"a": b"second", "b": b"new"})

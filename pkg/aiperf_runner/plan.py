@@ -45,6 +45,18 @@ class Phase:
 
 
 @dataclass(frozen=True)
+class Replica:
+    """One ready pod of the server, as it was at the launch."""
+
+    name: str
+    namespace: str
+    node: str
+    ip: str
+    port: int | None  # where it serves: the Service's target port
+    gpus: int = 0
+
+
+@dataclass(frozen=True)
 class Plan:
     namespace: str
     name: str
@@ -66,6 +78,7 @@ class Plan:
     digest_latencies: bool = False  # too many inter-chunk latencies to keep each one in memory
     results: Results | None = None
     fleet: Fleet | None = None
+    replicas: list[Replica] = field(default_factory=list)  # empty if the server's pods are not known
 
     @staticmethod
     def read(path: Path) -> "Plan":
@@ -73,4 +86,5 @@ class Plan:
         fields["phases"] = [Phase(**phase | {"load": Load(**phase["load"])}) for phase in fields["phases"]]
         fields["results"] = fields["results"] and Results(**fields["results"])
         fields["fleet"] = fields["fleet"] and Fleet(**fields["fleet"])
+        fields["replicas"] = [Replica(**replica) for replica in fields["replicas"]]
         return Plan(**fields)

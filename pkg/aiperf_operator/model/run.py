@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from aiperf_operator.model.findings import Finding, findings_from_json
+from aiperf_operator.model.server import Server, server_from_json
 from aiperf_runner.measure import compute
 from aiperf_runner.measure.figures import Figure, Figures, Json, Steady
 
@@ -31,6 +32,7 @@ class Run:
     image: str = ""
     image_digest: str = ""
     by_operator: bool = True  # false for what a bare `aiperf profile` left, whose prompts nobody made unique
+    server: Server | None = None
 
     @staticmethod
     def from_status(status: Json, name: str = "") -> "Run":
@@ -44,6 +46,7 @@ class Run:
             summary=Figures.from_json(status.get("summary") or status.get("liveSummary") or {}),
             steady=Steady.from_json(status.get("steady")),
             findings=findings_from_json(status.get("validity", ())),
+            server=server_from_json(status.get("server")),
         )
 
     @property

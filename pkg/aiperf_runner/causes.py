@@ -21,10 +21,7 @@ REFUSED = ("ClientConnectorError", "ClientConnectorDNSError")
 LOST_IN_A_ROW = 3
 
 _FIXES = {
-    TOO_LONG: (
-        "the prompt and its answer do not fit the server's context: "
-        "lower isl or osl, or raise the server's limit"
-    ),
+    TOO_LONG: "too long for the server's context: lower isl or osl, or raise its limit",
     NO_SUCH_MODEL: "the server has no such model: use a name that its /v1/models lists",
 }
 

@@ -162,10 +162,11 @@ def _length_missed(seen: Symptoms) -> str | None:
     if seen.length_missed <= MAX_LENGTH_MISSED:
         return None
     if seen.too_long > seen.length_missed / 2:
-        cause = "the server ignores the limit; try endpoint.useLegacyMaxTokens"
+        cause = "the server ignores the limit; unset endpoint.useLegacyMaxTokens, or use endpoint.extra"
     else:
         cause = (
-            "the server stops early; set endpoint.extra.ignore_eos or min_tokens, or raise its context length"
+            "the server stops early, and does not take ignore_eos; "
+            "try endpoint.extra.min_tokens, or raise its context length"
         )
     return f"{seen.length_missed:.0%} of the answers missed the asked length; {cause}"
 

@@ -20,7 +20,7 @@ LEVEL = 0.9  # of the intervals; each end is a one-sided 95% bound
 # A pass rules out a worsening of this many times minChange.
 RULED_OUT = 2
 # The other findings do no harm when both runs have them.
-DISQUALIFYING = frozenset({"GeneratorOverloaded", "SharedEndpoint", "Outage"})
+DISQUALIFYING = frozenset({"GeneratorOverloaded", "SharedEndpoint", "Outage", "ServerRestarted"})
 LENGTH_MISSED = "OutputLengthMissed"
 MAX_CHANGES_LISTED = 64
 _ONE_SAMPLE = "which cannot tell a change from noise; use a sweep with trials"

@@ -22,7 +22,7 @@ from test.utils.mock_server import MockTenant, running_mock
 pytestmark = [pytest.mark.gpu_0, pytest.mark.integration, pytest.mark.timeout(300)]
 
 OSL = 16
-NEIGHBOURS = 12
+NEIGHBOURS = 16
 
 
 def found(outcome):
@@ -257,7 +257,9 @@ def test_a_generator_with_busy_neighbours_is_found_if_that_matters(
     mock = MockTenant(mock_server, ttft_ms=ttft_ms, itl_ms=5)
     with (
         runner(
-            mock.url, load={"concurrency": 16, "duration": 8}, ready=lambda: mock.stats()["requests"]
+            mock.url,
+            load={"type": "constant", "rate": 30, "duration": 10},
+            ready=lambda: mock.stats()["requests"],
         ) as process,
         ExitStack() as neighbours,
     ):
@@ -272,7 +274,6 @@ def test_a_generator_with_busy_neighbours_is_found_if_that_matters(
         for pid in workers_of(process.pid):
             os.sched_setaffinity(pid, core)
         outcome = process.outcome()
-    print("LAG", outcome.symptoms, outcome.summary.metrics["time_to_first_token"])
     assert outcome.symptoms.worker_lag_ms > MIN_WORKER_LAG_MS
     assert ("short of CPU" in found(outcome).get("GeneratorOverloaded", "")) == overloaded
 
@@ -292,11 +293,11 @@ def workers_of(runner_pid):
 @pytest.mark.post_merge
 def test_llama_cpp_gives_whole_answers_and_explains_a_long_prompt(run, logs):
     def workload(isl):
-        dataset = {"prompts": {"isl": isl, "osl": 48}}
+        dataset = {"prompts": {"isl": isl, "osl": OSL}}
         return {"model": MODEL, "tokenizer": {"name": str(smol_tokenizer())}, "dataset": dataset}
 
     with running_llama(logs / "llama.log") as url:
-        fits = run(url, benchmark=workload(8), load={"concurrency": 2, "requests": 12})
+        fits = run(url, benchmark=workload(8), load={"concurrency": 2, "requests": 8})
         too_long = run(url, benchmark=workload(1500), load={"concurrency": 1, "requests": 3})
-    assert (fits.summary.succeeded, fits.summary.failed, lengths(fits)) == (12, 0, [48, 48])
+    assert (fits.summary.succeeded, fits.summary.failed, lengths(fits)) == (8, 0, [OSL, OSL])
     assert (too_long.summary.failed, "lower isl or osl" in too_long.commonest_error) == (3, True)

@@ -133,9 +133,11 @@ class Snapshot:
         return self._result(together, brief, variations=indexes, misses=_reasons(misses, brief))
 
     def _variation(self, state: VariationState, brief: bool) -> VariationResult:
+        if state.brief_result and brief:
+            return state.brief_result
         judgement, examined = judge_trials(self._plan.limits, state.runs), state.examined
         reasons = _reasons(judgement.reasons, brief)
-        return self._result(
+        result = self._result(
             state,
             brief,
             feasible=judgement.met if judgement.decided else None,
@@ -148,6 +150,9 @@ class Snapshot:
             per_request_error=examined.error[:MAX_TEXT] if examined else "",
             scenario=self._scenario(state.proposal.search) if state.proposal else "",
         )
+        if brief:
+            state.brief_result = result
+        return result
 
     def _result(self, state: VariationState, brief: bool, **more: Any) -> VariationResult:
         variation, successes = state.variation, state.successes

@@ -1,17 +1,18 @@
 """A variation together with the runs that it has had."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from aiperf_operator.analysis.stats import mean
 from aiperf_operator.api.sweep_block import Objective
+from aiperf_operator.model.aggregate import VariationResult
 from aiperf_operator.model.run import Run
 from aiperf_operator.sweep.expand import Variation
 from aiperf_operator.sweep.front import Score
 from aiperf_operator.sweep.ledger import Examined, Proposed
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class VariationState:
     """Replaced rather than changed, so a list of them is a snapshot that another thread may read."""
 
@@ -21,6 +22,8 @@ class VariationState:
     examined: Examined | None = None
     converged: bool = False
     skipped: str = ""  # why it will never run
+    # Remembered, as every status lists it again. `replace` does not carry it over.
+    brief_result: VariationResult | None = field(default=None, init=False, compare=False, repr=False)
 
     @property
     def successes(self) -> list[Run]:

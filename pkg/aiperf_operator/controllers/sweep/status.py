@@ -22,6 +22,7 @@ from aiperf_operator.kinds import AIPERF_SWEEP
 from aiperf_operator.sweep.aggregate import MAX_LISTED, MAX_TEXT, Snapshot, bounded_values, status_figures
 from aiperf_operator.sweep.ledger import Created, Finished
 from aiperf_operator.sweep.progress import Progress
+from aiperf_runner.measure.figures import Figure
 from controller_runtime.meta import (
     Object,
     find_condition,
@@ -86,7 +87,8 @@ def _show_progress(status: Object, state: Running, now: float) -> None:
     phases = {key: phase_of(state.children.get(key, {})) for key in progress.active}
     waiting = sum(phase in ("Pending", "Queued") for phase in phases.values())
     finished = ((run.created, run.finished) for run in reversed(progress.runs.values()) if run.finished)
-    runs = [_finished_run(progress, *each) for each in itertools.islice(finished, MAX_LISTED)][::-1]
+    figures = status_figures(plan)
+    runs = [_finished_run(progress, figures, *each) for each in itertools.islice(finished, MAX_LISTED)][::-1]
     shown = AIPerfSweepStatus(
         phase="Aggregating" if done else "Running",
         notes=[note.message for note in plan.notes] or None,
@@ -125,10 +127,12 @@ def _show_progress(status: Object, state: Running, now: float) -> None:
         set_condition(status, "Cancelling", True, "CancelRequested", "Stopping the running jobs", now)
 
 
-def _finished_run(progress: Progress, child: Created | None, end: Finished) -> FinishedRun:
+def _finished_run(
+    progress: Progress, figures: list[Figure], child: Created | None, end: Finished
+) -> FinishedRun:
     variation, run = progress.variations[end.variation].variation, end.run
     metrics: Object = {}
-    for metric, stat in status_figures(progress.plan):
+    for metric, stat in figures:
         if (value := run.value(metric, stat)) is not None:
             metrics.setdefault(metric, {})[stat] = value
     return FinishedRun(

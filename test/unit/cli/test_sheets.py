@@ -7,10 +7,13 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from aiperf_operator.cli.output.display import Sheet, Table, cell_text, emit, markdown
-from aiperf_operator.cli.output.sheets import resource_sheet
+from aiperf_operator.cli.output.sheets import gate_of, resource_sheet, stored_sweep_sheet
 from aiperf_operator.cli.text import for_terminal
 from aiperf_operator.kinds import AIPERF_JOB
+from aiperf_operator.model.aggregate import Sweep
+from hack.bench.invented_runs import sweep_files
 from test.utils.node import METRICS
+from test.utils.sweeps import grid, measured, sweep_spec
 
 pytestmark = [pytest.mark.pre_merge, pytest.mark.gpu_0, pytest.mark.unit]
 
@@ -75,3 +78,12 @@ def test_the_steady_window_stands_beside_the_whole_run(capsys):
     emit("csv", None, sheet)
     first = next(csv.DictReader(io.StringIO(capsys.readouterr().out)))
     assert (first["avg"], first["steady_avg"]) == ("20.0", "25.0")
+
+
+def test_a_sweeps_csv_is_its_stored_one_with_the_phase(capsys):
+    files = sweep_files("ns", "sweep", "uid", sweep_spec(grid()), lambda *_: measured())
+    emit("csv", None, stored_sweep_sheet(Sweep.parse(files["aggregate.json"]), "", gate_of(None)))
+    printed = list(csv.DictReader(io.StringIO(capsys.readouterr().out)))
+    stored = list(csv.DictReader(io.StringIO(files["aggregate.csv"].decode())))
+    assert len(stored) == 3
+    assert printed == [{"phase": "Succeeded"} | row for row in stored]

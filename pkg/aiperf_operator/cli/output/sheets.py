@@ -10,6 +10,7 @@ from aiperf_operator.kinds import AIPERF_JOB
 from aiperf_operator.model.aggregate import HEADLINE, Aggregate, Estimate, Sweep
 from aiperf_operator.model.run import CACHE_SHARE, Run
 from aiperf_operator.report import words
+from aiperf_operator.sweep.export import variation_rows
 from aiperf_runner.measure.figures import USUAL_STATS, Figure, Figures
 from controller_runtime import Kind, Object
 
@@ -133,7 +134,7 @@ def _sweep_sheet(
             for each in aggregate.searches or ()
         ],
     )
-    columns, *rows = _variation_rows(aggregate)
+    columns, *rows = variation_rows(aggregate.variations)
     return Sheet(
         f"{_headline('Sweep', ending)}, {completed} runs completed",
         _STYLES.get(ending.phase, "yellow"),
@@ -163,17 +164,6 @@ def _sweep_notes(ending: Run, aggregate: Aggregate, partial: list[str]) -> Itera
         yield f"Prompt tokens served from a cache: {words.cache_share_of_sweep(aggregate)}"
     if aggregate.truncated:
         yield f"Only the latest variations are shown; `results sweep/{ending.name}` has them all"
-
-
-def _variation_rows(aggregate: Aggregate) -> list[list[Any]]:
-    parts = [(figure, part) for figure in _figures(aggregate) for part in ("mean", "ci_low", "ci_high")]
-    header = ["index", "label", "trials", "failed_trials", "feasible", "validity"]
-    rows = [
-        [v.index, v.title, v.trials, v.failed_trials, v.feasible, "; ".join(v.validity)]
-        + [getattr(v.estimate(figure), part, None) for figure, part in parts]
-        for v in aggregate.variations
-    ]
-    return [header + [f"{figure}.{part}" for figure, part in parts], *rows]
 
 
 def _figures(aggregate: Aggregate) -> list[Figure]:

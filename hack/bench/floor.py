@@ -5,12 +5,16 @@
 
 import asyncio
 import time
+from dataclasses import replace
 
 import uvloop
 
 from aiperf_operator.api.resolve import resolve_job
 from aiperf_operator.controllers.job import WORKERS, launch
-from aiperf_operator.controllers.job.status import CANCELLED, Draft
+from aiperf_operator.controllers.job.decide import decide
+from aiperf_operator.controllers.job.observer import Observation
+from aiperf_operator.controllers.job.state import Job
+from aiperf_operator.controllers.job.status import CANCELLED
 from aiperf_operator.kinds import AIPERF_JOB
 from aiperf_operator.workload.options import WorkloadOptions
 from aiperf_operator.workload.render import render
@@ -25,10 +29,9 @@ class Floor:
         self.events = EventRecorder(client, "floor")
         self._client = client
         self._slots = asyncio.Semaphore(WORKERS)
-        resolved, draft = resolve_job(first["spec"]), Draft({}, time.time())
-        self._rendering = render(first, resolved, "hash", 0, WorkloadOptions())
-        launch.record(first, resolved, self._rendering, first, draft)
-        self._status = draft.status
+        self._rendering = render(first, resolve_job(first["spec"]), "hash", 0, WorkloadOptions())
+        launched = Observation(Job.model_validate(first), workload=first, rendering=self._rendering)
+        self._status = decide(launched, time.time(), 0).status.to_json()
 
     async def launch(self, job: Object) -> None:
         own = {"name": key_of(job).name, "ownerReferences": [controller_reference(AIPERF_JOB, job)]}
@@ -37,11 +40,10 @@ class Floor:
             for body in (self._rendering.support[0][1], self._rendering.workload)
         )
         async with self._slots:
-            _, created = await asyncio.gather(
-                self._client.create_unread(CONFIG_MAP, config_map), self._client.create(JOB, workload)
-            )
+            created = await self._client.create(JOB, workload)
             await self._client.patch_status(AIPERF_JOB, job, self._status)
-            await launch.release(self._client, JOB, created)
+            rendering = replace(self._rendering, support=[(CONFIG_MAP, config_map)])
+            await launch.release(self._client, JOB, created, rendering)
         self.events.record(AIPERF_JOB, job, "Launched", "created the Job")
 
     async def cancel(self, job: Object) -> None:

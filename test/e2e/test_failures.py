@@ -15,7 +15,6 @@ from test.utils.jobs import Jobs, condition, job_spec
 from test.utils.waiting import eventually
 
 pytestmark = [
-    pytest.mark.post_merge,
     pytest.mark.gpu_0,
     pytest.mark.e2e,
     pytest.mark.k8s,
@@ -43,6 +42,7 @@ def kill_in_pod(pod, script):
     cluster.kubectl(f"-n={key_of(pod).namespace}", "exec", key_of(pod).name, "--", "python", "-c", script)
 
 
+@pytest.mark.post_merge
 async def test_what_keeps_a_pod_from_starting_ends_the_job(jobs, client, namespace):
     from_secret = {"env": [{"name": "K", "valueFrom": {"secretKeyRef": {"name": "absent", "key": "k"}}}]}
     cases = {
@@ -87,6 +87,7 @@ async def test_what_keeps_a_pod_from_starting_ends_the_job(jobs, client, namespa
     assert "Insufficient cpu" in waiting["startupIssue"]["message"]
 
 
+@pytest.mark.pre_merge
 async def test_a_run_in_which_every_request_fails_names_the_error(jobs, new_mock, open_store):
     status = await jobs.run(job_spec(new_mock(error_rate=1, error_status=413).cluster_url), "Failed")
     assert (status["reason"], status["summary"]["error_rate"]) == ("ErrorRateExceeded", 1)
@@ -94,6 +95,7 @@ async def test_a_run_in_which_every_request_fails_names_the_error(jobs, new_mock
     assert open_store().file("profile_export.jsonl").count(b'"code":413') == 40
 
 
+@pytest.mark.post_merge
 async def test_a_missed_sla_fails_and_requests_cancelled_on_purpose_do_not(jobs, new_mock):
     load = {"concurrency": 4, "requests": 80, "cancellation": {"rate": 30, "delay": 0.01}}
     sla = [{"metricTag": "time_to_first_token", "stat": "p75", "op": "lt", "threshold": 50}]
@@ -109,11 +111,13 @@ async def test_a_missed_sla_fails_and_requests_cancelled_on_purpose_do_not(jobs,
     assert condition(status, "ResultsAvailable") == ("True", "Stored")
 
 
+@pytest.mark.post_merge
 async def test_a_stall_ends_the_run_with_partial_figures(jobs, new_mock):
     status = await jobs.run(job_spec(new_mock(stall_after=30).cluster_url, stallTimeoutSeconds=4), "Failed")
     assert (status["reason"], status["partial"], status["summary"]["total_requests"]) == ("Stalled", True, 30)
 
 
+@pytest.mark.post_merge
 async def test_running_out_of_memory_says_so(jobs, new_mock):
     status = await jobs.run(
         job_spec(new_mock().cluster_url, resources={"limits": {"memory": "250Mi"}}), "Failed"
@@ -121,6 +125,7 @@ async def test_running_out_of_memory_says_so(jobs, new_mock):
     assert status["reason"] == "OOMKilled"
 
 
+@pytest.mark.pre_merge  # though it runs two pods: no other test before a merge sees a real eviction
 async def test_an_eviction_keeps_partial_results_and_a_retry_runs_whole(jobs, new_mock, open_store, client):
     mock = new_mock(ttft_ms=400)
     await jobs.create(
@@ -141,6 +146,7 @@ async def test_an_eviction_keeps_partial_results_and_a_retry_runs_whole(jobs, ne
     assert mock.stats()["distinct_prompts"] == mock.stats()["requests"]
 
 
+@pytest.mark.post_merge
 async def test_a_killed_pod_leaves_the_records_that_it_had_sent(jobs, new_mock, open_store):
     await jobs.create(
         job_spec(new_mock().cluster_url, load=ENDLESS, podTemplate={"shareProcessNamespace": True})
@@ -158,6 +164,7 @@ async def test_a_killed_pod_leaves_the_records_that_it_had_sent(jobs, new_mock, 
     assert store.file("profile_export.jsonl").count(b"\n") >= before["requestsCompleted"]
 
 
+@pytest.mark.post_merge
 async def test_a_deleted_job_fails_the_run_and_is_not_made_again(jobs, new_mock, open_store):
     await jobs.create(job_spec(new_mock().cluster_url, load=ENDLESS))
     await jobs.until(under_way)
@@ -168,6 +175,7 @@ async def test_a_deleted_job_fails_the_run_and_is_not_made_again(jobs, new_mock,
     assert await jobs.has_no(JOB)
 
 
+@pytest.mark.post_merge
 async def test_a_sidecar_that_never_exits_is_stopped_after_the_verdict(jobs, new_mock, client, namespace):
     # What a mesh's webhook does, done by hand: the queue label leaves the Job suspended for us to copy.
     mock = new_mock()
@@ -205,6 +213,7 @@ async def test_a_sidecar_that_never_exits_is_stopped_after_the_verdict(jobs, new
     await eventually(pod_has_ended, timeout=60)
 
 
+@pytest.mark.post_merge
 async def test_a_tokenizer_and_a_dataset_on_a_volume_need_no_network(jobs, new_mock):
     fill = """cp /opt/tokenizers/gpt2/* /v/ && printf '{"text": "%s"}\\n' one two > /v/prompts.jsonl"""
     template = mounting(emptyDir={}) | sidecar(fill, volumeMounts=[{"name": "v", "mountPath": "/v"}])
@@ -216,6 +225,7 @@ async def test_a_tokenizer_and_a_dataset_on_a_volume_need_no_network(jobs, new_m
     assert condition(status, "Valid") == ("False", "PromptsRepeated")
 
 
+@pytest.mark.post_merge
 async def test_a_run_outlives_its_operator_and_an_outage_of_the_store(jobs, new_mock, open_store):
     def scale(replicas):
         deployments = ("deployment/aiperf-operator-manager", "deployment/aiperf-operator-results")

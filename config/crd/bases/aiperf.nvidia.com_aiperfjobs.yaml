@@ -1158,6 +1158,12 @@ spec:
               workload:
                 description: The Job or JobSet that runs the benchmark.
                 type: object
+                required:
+                - kind
+                - name
+                - uid
+                - workerPods
+                - workersPerPod
                 properties:
                   kind:
                     description: Job or JobSet.
@@ -1194,6 +1200,8 @@ spec:
                 type: array
                 items:
                   type: object
+                  required:
+                  - podUID
                   properties:
                     podName:
                       description: The leader pod.
@@ -1217,6 +1225,10 @@ spec:
               stop:
                 description: Set when the operator stops the run.
                 type: object
+                required:
+                - reason
+                - message
+                - time
                 properties:
                   reason:
                     description: Cancelled, TimedOut, or what befell a worker pod.

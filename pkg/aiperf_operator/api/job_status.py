@@ -2,33 +2,35 @@
 
 from typing import Any, Literal
 
+from pydantic import Field
+
 from aiperf_operator.api.base import Column, StatusModel, optional
 from aiperf_operator.api.baseline import GateStatus
-from aiperf_operator.api.conditions import Conditions
+from aiperf_operator.api.conditions import Condition, Conditions
 
 TERMINAL_PHASES = ("Completed", "Failed", "Cancelled")
 
 
 class Workload(StatusModel):
-    kind: str | None = optional("Job or JobSet.")
-    name: str | None = optional("Its name.")
-    uid: str | None = optional("Its UID. No pod sends load before this is recorded.")
-    worker_pods: int | None = optional("Pods besides the leader; 0 when one pod does everything.")
-    workers_per_pod: int | None = optional("Worker processes in each.")
+    kind: str = Field(description="Job or JobSet.")
+    name: str = Field(description="Its name.")
+    uid: str = Field(description="Its UID. No pod sends load before this is recorded.")
+    worker_pods: int = Field(description="Pods besides the leader; 0 when one pod does everything.")
+    workers_per_pod: int = Field(description="Worker processes in each.")
 
 
 class Attempt(StatusModel):
     pod_name: str | None = optional("The leader pod.")
-    pod_uid: str | None = optional("Its UID, which is the id of the attempt's stored run.", alias="podUID")
+    pod_uid: str = Field(description="Its UID, which is the id of the attempt's stored run.", alias="podUID")
     start_time: str | None = optional("When the pod was created.")
     end_time: str | None = optional("When the attempt ended.")
     reason: str | None = optional("Why it ended.")
 
 
 class Stop(StatusModel):
-    reason: str | None = optional("Cancelled, TimedOut, or what befell a worker pod.")
-    message: str | None = optional("Why, in a sentence.")
-    time: str | None = optional("When the stop began.")
+    reason: str = Field(description="Cancelled, TimedOut, or what befell a worker pod.")
+    message: str = Field(description="Why, in a sentence.")
+    time: str = Field(description="When the stop began.")
 
 
 class StartupIssue(StatusModel):
@@ -121,6 +123,19 @@ class AIPerfJobStatus(StatusModel):
     phases: dict[str, PhaseProgress] | None = optional("Progress of each benchmark phase.")
     results: Results | None = optional("The latest stored run.")
     results_path: str | None = optional("Its path in the results service.")
+
+    @property
+    def open_attempt(self) -> Attempt | None:
+        return self.attempts[-1] if self.attempts and self.attempts[-1].end_time is None else None
+
+    def condition(self, type_: str) -> Condition | None:
+        return next((each for each in self.conditions or () if each.type == type_), None)
+
+    def holds(self, type_: str) -> bool:
+        return (found := self.condition(type_)) is not None and found.status == "True"
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump(by_alias=True, exclude_none=True)
 
 
 def _figure(name: str, path: str, description: str, priority: int = 0) -> Column:

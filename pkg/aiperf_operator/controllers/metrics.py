@@ -1,11 +1,10 @@
 """What Prometheus learns of jobs and sweeps. Only the leader reports, so a sum over replicas is right."""
 
 import heapq
-import math
-import time
+import itertools
 from collections import Counter as Tally
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, get_args
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -16,11 +15,14 @@ from aiperf_operator.api.job_status import TERMINAL_PHASES
 from aiperf_operator.api.sweep_status import TERMINAL_PHASES as SWEEP_TERMINAL_PHASES
 from aiperf_operator.compat.nvidia import leftovers as nvidia
 from aiperf_operator.controllers.edits import SPEC_CHANGED
+from aiperf_operator.controllers.job.state import Job
 from aiperf_operator.controllers.stores import Stores, slim_resource
 from aiperf_operator.kinds import AIPERF_SWEEP
+from aiperf_operator.model.run import Run
+from aiperf_operator.workload.observed import created_at
 from aiperf_runner.outcome import Reason
-from controller_runtime import Change, Manager, Object, Rule, Store
-from controller_runtime.meta import key_of, labels_of, parse_time, status_of
+from controller_runtime import Change, Clock, Manager, Object, Rule, Store
+from controller_runtime.meta import key_of, labels_of, status_of
 
 RBAC = (Rule(AIPERF_SWEEP, "list watch"),)
 
@@ -49,12 +51,14 @@ STATS = ("avg", "p50", "p90", "p99")
 
 def setup(manager: Manager, stores: Stores) -> None:
     sweeps = manager.cache.store(AIPERF_SWEEP, transform=slim_resource)
-    register(manager.metrics.registry, stores.jobs, sweeps, manager.elected.is_set)
+    register(manager.metrics.registry, stores.jobs, sweeps, manager.elected.is_set, manager.clock)
 
 
-def register(registry: CollectorRegistry, jobs: Store, sweeps: Store, leads: Callable[[], bool]) -> None:
+def register(
+    registry: CollectorRegistry, jobs: Store, sweeps: Store, leads: Callable[[], bool], clock: Clock
+) -> None:
     registry.register(_Census(jobs, sweeps, leads))
-    transitions = _Transitions(registry)
+    transitions = _Transitions(registry, clock)
 
     def on_new_phase(count: Callable[[Object], None]) -> Callable[[Change], None]:
         def handle(change: Change) -> None:
@@ -70,11 +74,12 @@ def register(registry: CollectorRegistry, jobs: Store, sweeps: Store, leads: Cal
 class _Transitions:
     """Counted as they happen, since a resource may be deleted before the next scrape."""
 
-    def __init__(self, registry: CollectorRegistry) -> None:
+    def __init__(self, registry: CollectorRegistry, clock: Clock) -> None:
         def counters(name: str, text: str, label: str, values: Iterable[str]) -> dict[str, Counter]:
             family = Counter(name, text, [label], registry=registry)
             return {value: family.labels(value) for value in sorted(values)}
 
+        self._clock = clock
         self._jobs = counters("aiperf_jobs_finished", "Jobs that ended.", "phase", TERMINAL_PHASES)
         self._sweeps = counters(
             "aiperf_sweeps_finished", "Sweeps that ended.", "phase", SWEEP_TERMINAL_PHASES
@@ -88,13 +93,13 @@ class _Transitions:
         )
 
     def count_job(self, job: Object) -> None:
-        phase, status = _phase(job), status_of(job)
-        if phase in self._jobs:
-            self._jobs[phase].inc()
-        if phase == "Failed":
-            self._failures.get(status.get("reason", ""), self._failures["Other"]).inc()
-        if phase == "Running" and len(status.get("attempts", ())) <= 1:
-            self._start.observe(max(0, time.time() - parse_time(job["metadata"]["creationTimestamp"])))
+        status = Job.model_validate(job).status
+        if status.phase in self._jobs:
+            self._jobs[status.phase].inc()
+        if status.phase == "Failed":
+            self._failures.get(status.reason or "", self._failures["Other"]).inc()
+        if status.phase == "Running" and len(status.attempts or ()) <= 1:
+            self._start.observe(max(0, self._clock.now() - created_at(job)))
 
     def count_sweep(self, sweep: Object) -> None:
         if counter := self._sweeps.get(_phase(sweep)):
@@ -147,38 +152,32 @@ def _benchmarks(jobs: list[Object]) -> Iterable[Metric]:
     def gauge(name: str, text: str, *labels: str) -> GaugeMetricFamily:
         return GaugeMetricFamily(f"aiperf_benchmark_{name}", text, labels=[NAMESPACE, "job_name", *labels])
 
-    def add(family: GaugeMetricFamily, labels: Iterable[str], value: Any, divisor: int = 1) -> None:
-        if isinstance(value, int | float) and math.isfinite(value):
-            family.add_metric(list(labels), value / divisor)
-
     info = gauge("info", "Always 1.", "phase", "partial", "sweep", "variation")
     errors = gauge("error_ratio", "Share of the measured requests that failed.")
     rates = {tag: gauge(f"{name}_per_second", f"The mean {tag}.") for tag, name in RATES.items()}
     latencies = {tag: gauge(f"{tag}_seconds", f"The {tag}.", "stat") for tag in LATENCIES}
-    for job in heapq.nlargest(MAX_BENCHMARKS, filter(_summary, jobs), key=_recency):
-        key, labels, summary, phase = key_of(job), labels_of(job), _summary(job), _phase(job)
-        whole = phase in TERMINAL_PHASES and not status_of(job).get("partial")
+    for job in heapq.nlargest(MAX_BENCHMARKS, filter(_has_figures, jobs), key=_recency):
+        try:
+            run = Run.from_status(status_of(job))
+        except (ValueError, TypeError, LookupError):  # another operator's figures must not spoil the scrape
+            continue
+        key, labels, partial = key_of(job), labels_of(job), run.partial or run.phase not in TERMINAL_PHASES
         origin = (labels.get(names.SWEEP_LABEL, ""), labels.get(names.VARIATION_LABEL, ""))
-        add(info, (*key, phase, str(not whole).lower(), *origin), 1)
-        add(errors, key, summary.get("error_rate"))
+        info.add_metric((*key, run.phase, str(partial).lower(), *origin), 1)
+        errors.add_metric(key, run.summary.error_rate)
         for tag, family in rates.items():
-            add(family, key, _figure(summary, tag, "avg"))
-        for tag, family in latencies.items():
-            for stat in STATS:
-                add(family, (*key, stat), _figure(summary, tag, stat), 1000)
+            if (rate := run.summary.value(tag)) is not None:
+                family.add_metric(key, rate)
+        for (tag, family), stat in itertools.product(latencies.items(), STATS):
+            if (milliseconds := run.summary.value(tag, stat)) is not None:
+                family.add_metric((*key, stat), milliseconds / 1000)
     return info, errors, *rates.values(), *latencies.values()
 
 
-def _summary(job: Object) -> Object:
-    status = status_of(job)
-    return status.get("summary") or status.get("liveSummary") or {}
+def _has_figures(job: Object) -> bool:
+    return "summary" in status_of(job) or "liveSummary" in status_of(job)
 
 
 def _recency(job: Object) -> tuple[bool, str]:
     time = status_of(job).get("completionTime") or job["metadata"]["creationTimestamp"]
     return _phase(job) not in TERMINAL_PHASES, time
-
-
-def _figure(summary: Object, tag: str, stat: str) -> Any:
-    metric = summary.get(tag)
-    return metric.get(stat) if isinstance(metric, dict) else None

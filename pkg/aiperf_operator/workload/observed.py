@@ -1,5 +1,7 @@
 """Reads a workload and its pods, as a Job or as a JobSet. The transforms keep just what is read."""
 
+from collections.abc import Iterable
+
 from aiperf_operator.api import names
 from aiperf_operator.workload.pod import CONTAINER
 from aiperf_operator.workload.render import WORKERS_JOB
@@ -9,6 +11,7 @@ from controller_runtime.meta import (
     annotations_of,
     condition_is_true,
     find_condition,
+    is_deleting,
     labels_of,
     parse_time,
     pick,
@@ -17,6 +20,7 @@ from controller_runtime.meta import (
 
 _INDEX = "batch.kubernetes.io/job-completion-index"
 _REPLICATED_JOB = "jobset.sigs.k8s.io/replicatedjob-name"
+_METADATA = ("namespace", "name", "uid", "resourceVersion", "creationTimestamp", "deletionTimestamp")
 _LABELS = (names.JOB_ID_LABEL, names.JOB_UID_LABEL, names.WORKLOAD_LABEL, names.QUEUE_LABEL, _REPLICATED_JOB)
 _ANNOTATIONS = (names.RELEASED_ANNOTATION, names.SPEC_HASH_ANNOTATION, _INDEX)
 _CONDITION = ("type", "status", "reason", "message", "lastTransitionTime")
@@ -46,16 +50,7 @@ def slim_pod(pod: Object) -> Object:
 
 
 def _slim_metadata(obj: Object) -> Object:
-    kept = pick(
-        obj["metadata"],
-        "namespace",
-        "name",
-        "uid",
-        "resourceVersion",
-        "creationTimestamp",
-        "deletionTimestamp",
-    )
-    return kept | {
+    return pick(obj["metadata"], *_METADATA) | {
         "labels": pick(labels_of(obj), *_LABELS),
         "annotations": pick(annotations_of(obj), *_ANNOTATIONS),
     }
@@ -67,6 +62,14 @@ def _slim_conditions(status: Object) -> Object:
 
 def created_at(obj: Object) -> float:
     return parse_time(obj["metadata"]["creationTimestamp"])
+
+
+def spec_hash(workload: Object) -> str:
+    return annotations_of(workload).get(names.SPEC_HASH_ANNOTATION, "")
+
+
+def pods_of(workload_name: str, pods: Iterable[Object]) -> list[Object]:
+    return [pod for pod in pods if labels_of(pod).get(names.WORKLOAD_LABEL) == workload_name]
 
 
 def is_released(workload: Object) -> bool:
@@ -82,11 +85,11 @@ def is_suspended(workload: Object) -> bool:
     return bool(workload["spec"].get("suspend"))
 
 
-def resumed_at(workload: Object) -> float | None:
-    """When its controller last saw it leave suspension."""
+def resumed_at(workload: Object) -> float:
+    """When its controller last saw it leave suspension; 0 if never."""
     suspension = find_condition(status_of(workload), "Suspended")
     resumed = suspension.get("lastTransitionTime") if suspension and suspension["status"] == "False" else None
-    return max(map(parse_time, filter(None, (resumed, status_of(workload).get("startTime")))), default=None)
+    return max(map(parse_time, filter(None, (resumed, status_of(workload).get("startTime")))), default=0)
 
 
 def has_ended(workload: Object) -> bool:
@@ -109,6 +112,11 @@ def is_scheduled(pod: Object) -> bool:
 
 def pod_has_ended(pod: Object) -> bool:
     return status_of(pod).get("phase") in ("Succeeded", "Failed")
+
+
+def can_be_stopped(pod: Object) -> bool:
+    is_going = pod_has_ended(pod) or is_deleting(pod) or pod["spec"].get("activeDeadlineSeconds") == 1
+    return is_scheduled(pod) and not is_going
 
 
 def has_failed(pod: Object) -> bool:

@@ -10,6 +10,7 @@ CONTAINER = "aiperf"
 RUNNER_FILE, PLAN_FILE = "runner.pyz", "plan.json"
 RUN_FOLDER, SCRATCH_FOLDER, TOKEN_FOLDER = "/aiperf/run", "/aiperf/scratch", "/aiperf/token"
 TOKEN_FILE = f"{TOKEN_FOLDER}/token"
+RUNNER_ARGUMENTS = (f"{RUN_FOLDER}/{PLAN_FILE}", SCRATCH_FOLDER, "/dev/termination-log")
 GRACE_SECONDS = 120
 
 ANNOTATIONS = {
@@ -20,19 +21,9 @@ ANNOTATIONS = {
 RESTRICTED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
 # Fields of podTemplate that mean the same in a pod.
 PASSED_THROUGH = {
-    "node_selector",
-    "tolerations",
-    "affinity",
-    "image_pull_secrets",
-    "service_account_name",
-    "share_process_namespace",
-    "priority_class_name",
-    "runtime_class_name",
-    "scheduler_name",
-    "topology_spread_constraints",
-    "host_aliases",
-    "dns_policy",
-    "dns_config",
+    *("node_selector", "tolerations", "affinity", "topology_spread_constraints", "scheduler_name"),
+    *("image_pull_secrets", "service_account_name", "share_process_namespace", "priority_class_name"),
+    *("runtime_class_name", "host_aliases", "dns_policy", "dns_config"),
 }
 
 
@@ -69,17 +60,11 @@ def pod_template(
         name: value for name, value in {"HOME": "/home/aiperf", **(env or {})}.items() if name not in given
     }
 
-    files = [
-        f"{RUN_FOLDER}/{RUNNER_FILE}",
-        f"{RUN_FOLDER}/{PLAN_FILE}",
-        SCRATCH_FOLDER,
-        "/dev/termination-log",
-    ]
     container = {
         "name": CONTAINER,
         "image": spec.image or options.default_image,
         **({"imagePullPolicy": spec.image_pull_policy} if spec.image_pull_policy else {}),
-        "command": ["python", *files],
+        "command": ["python", f"{RUN_FOLDER}/{RUNNER_FILE}", *RUNNER_ARGUMENTS],
         "workingDir": SCRATCH_FOLDER,
         "env": [*({"name": name, "value": value} for name, value in ours.items()), *template.env],
         "resources": resources(spec, size),

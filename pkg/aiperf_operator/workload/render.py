@@ -10,6 +10,7 @@ import orjson
 from aiperf_operator.api import names
 from aiperf_operator.api.resolve import Note, ResolvedJob
 from aiperf_operator.kinds import AIPERF_JOB, JOB_SET
+from aiperf_operator.model.endpoint import endpoint_names
 from aiperf_operator.workload.options import WorkloadOptions
 from aiperf_operator.workload.pod import PLAN_FILE, RUNNER_FILE, pod_template
 from aiperf_operator.workload.prompts import plan_prompts
@@ -23,6 +24,7 @@ from controller_runtime.meta import controller_reference, key_of, uid_of
 
 # Leaves room for what JobSet appends to make a pod's name.
 MAX_WORKLOAD_NAME = 42
+MAX_ENDPOINTS_LISTED = 16
 LEADER_JOB, WORKERS_JOB = "controller", "workers"  # in a JobSet; NVIDIA's names
 SUPPORT_KINDS = (CONFIG_MAP, SERVICE, NETWORK_POLICY)
 
@@ -35,6 +37,7 @@ class Rendering:
     plan: Plan
     sizing: Sizing
     notes: list[Note]
+    endpoints: list[str]
 
 
 def workload_name(job: Object, retry: int) -> str:
@@ -69,11 +72,8 @@ def render(
 
     template = partial(pod_template, spec, options, labels, support, spread=bool(sizing.worker_pods))
     if options.use_jobset:
-        kind, leader_host, workload_spec = (
-            JOB_SET,
-            f"{name}-{LEADER_JOB}-0-0.{name}",
-            _jobset_spec(template, sizing),
-        )
+        leader_host = f"{name}-{LEADER_JOB}-0-0.{name}"
+        kind, workload_spec = JOB_SET, _jobset_spec(template, sizing)
     else:
         kind, leader_host, workload_spec = JOB, f"{name}-0.{support}", _job_spec(template, sizing, support)
     queueing = {
@@ -110,6 +110,7 @@ def render(
         plan,
         sizing,
         resolved.notes + _sizing_notes(resolved, sizing),
+        endpoint_names(resolved.benchmark.endpoint.urls, key_of(job).namespace)[:MAX_ENDPOINTS_LISTED],
     )
 
 
@@ -118,16 +119,18 @@ def _job_spec(template: Callable[..., Object], sizing: Sizing, service: str) -> 
         pod = template(sizing.leader)
         # `aiperf kube attach` finds its pod by this. A fleet's pods share a template, so none can have it.
         pod["metadata"]["labels"]["jobset.sigs.k8s.io/replicatedjob-name"] = LEADER_JOB
-        return _once(pod)
+        return _job_without_restarts(pod)
     pods = template(sizing.leader.at_least(sizing.worker))
     pods["spec"]["subdomain"] = service
-    return _once(pods, indexes=sizing.worker_pods + 1)
+    return _job_without_restarts(pods, indexes=sizing.worker_pods + 1)
 
 
 def _jobset_spec(template: Callable[..., Object], sizing: Sizing) -> Object:
-    jobs = {LEADER_JOB: _once(template(sizing.leader), indexes=1)}
+    jobs = {LEADER_JOB: _job_without_restarts(template(sizing.leader), indexes=1)}
     if sizing.worker_pods:
-        jobs[WORKERS_JOB] = _once(template(sizing.worker, env={FIRST_POD_VARIABLE: "1"}), sizing.worker_pods)
+        jobs[WORKERS_JOB] = _job_without_restarts(
+            template(sizing.worker, env={FIRST_POD_VARIABLE: "1"}), sizing.worker_pods
+        )
     return {
         "network": {"enableDNSHostnames": True, "publishNotReadyAddresses": True},
         "replicatedJobs": [
@@ -136,7 +139,7 @@ def _jobset_spec(template: Callable[..., Object], sizing: Sizing) -> Object:
     }
 
 
-def _once(pods: Object, indexes: int = 0) -> Object:
+def _job_without_restarts(pods: Object, indexes: int = 0) -> Object:
     """A Job that replaces no pod, and that after a suspension starts none until the old ones are gone."""
     job = {"template": pods, "podReplacementPolicy": "Failed"}
     if not indexes:
@@ -154,8 +157,7 @@ def _sizing_notes(resolved: ResolvedJob, sizing: Sizing) -> list[Note]:
     asked = resolved.benchmark.runtime.workers
     if asked is None or asked == sizing.workers:
         return []
-    message = (
-        f"{asked} workers became {sizing.workers}, as the engine needs the same number in each pod; "
-        "the load is the same"
-    )
-    return [Note("WorkersRounded", message)]
+    cause = "the engine needs the same number in each pod"
+    return [
+        Note("WorkersRounded", f"{asked} workers became {sizing.workers}, as {cause}; the load is the same")
+    ]

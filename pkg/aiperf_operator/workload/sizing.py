@@ -75,14 +75,16 @@ def size(spec: AIPerfJobSpec, benchmark: Benchmark, entries: int) -> Sizing:
     stored = raw + (0 if benchmark.artifacts.records is False else results)
     results += raw
 
-    busy = math.ceil(min(demand, workers) / pods * 1000)
+    workers_millicores = math.ceil(min(demand, workers) / pods * 1000)
     workers_memory = (per_pod + processors) * PROCESS_MEMORY
     if pods == 1:
-        leader = PodSize(500 + busy, 512 * MIB + workers_memory + records_memory + prompts, results + prompts)
+        leader = PodSize(
+            500 + workers_millicores, 512 * MIB + workers_memory + records_memory + prompts, results + prompts
+        )
     else:  # each service is a process of its own, and shares no memory with the others
         millicores = 500 + min(math.ceil(demand) * 25, 3500)
         leader = PodSize(millicores, 8 * PROCESS_MEMORY + records_memory + prompts, results + prompts)
-    worker = PodSize(250 + busy, PROCESS_MEMORY + workers_memory, prompts)
+    worker = PodSize(250 + workers_millicores, PROCESS_MEMORY + workers_memory, prompts)
     return Sizing(0 if pods == 1 else pods, per_pod, processors, leader, worker, digest, stored)
 
 
@@ -124,8 +126,8 @@ def expected_requests(benchmark: Benchmark, seconds_each: float | None = None) -
 
 
 def quickest_seconds(benchmark: Benchmark) -> float:
-    generates = benchmark.endpoint.supports.streaming
-    return QUICKEST_FIRST_TOKEN_SECONDS + generates * output_tokens(benchmark) * QUICKEST_TOKEN_SECONDS
+    tokens = output_tokens(benchmark) if benchmark.endpoint.supports.streaming else 0
+    return QUICKEST_FIRST_TOKEN_SECONDS + tokens * QUICKEST_TOKEN_SECONDS
 
 
 def _reachable_rate(phase: Phase, seconds_each: float) -> float:

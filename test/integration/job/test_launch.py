@@ -38,7 +38,7 @@ async def test_a_launch_takes_five_writes_and_an_idle_job_none(servers, proxy, j
     await eventually(jobs.events)
     await consistently(lambda: len(proxy.calls) == 5)
     steps = [(call.method, call.path.rpartition("/")[2]) for call in proxy.calls if "events" not in call.path]
-    assert steps[2:] == [("PATCH", "status"), ("PATCH", "aiperf-bench")]
+    assert steps == [("POST", "jobs"), ("PATCH", "status"), ("POST", "configmaps"), ("PATCH", "aiperf-bench")]
 
     [config_map], status = await jobs.children(CONFIG_MAP), await jobs.status()
     assert all(is_controlled_by(child, uid_of(job)) for child in (workload, config_map))
@@ -61,7 +61,7 @@ async def test_no_pod_can_start_until_status_records_the_workload(servers, proxy
 
     async def is_held_back():
         [workload] = await jobs.children(JOB)
-        return workload["spec"]["suspend"] and (not scheduling or await jobs.has_no(CONFIG_MAP))
+        return workload["spec"]["suspend"] and await jobs.has_no(CONFIG_MAP)
 
     await consistently(is_held_back, seconds=0.5)
     manager.kill()

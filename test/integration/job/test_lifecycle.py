@@ -230,10 +230,11 @@ async def test_the_ttl_removes_the_workload_and_never_the_job(start, jobs, node,
     assert await jobs.get()
 
 
-async def test_two_jobs_on_one_endpoint_both_say_so(start, jobs, node, namespace):
+@pytest.mark.parametrize("host", ["server", "server.{}", "server.{}.svc.cluster.local"])
+async def test_two_jobs_on_one_endpoint_both_say_so(start, jobs, node, namespace, host):
     urls = {
         "a": "http://server:8000",
-        "b": f"server.{namespace}.svc.cluster.local:8000/v1/chat/completions",
+        "b": f"{host.format(namespace)}:8000/v1/chat/completions",
         "c": "http://other",
     }
     pods = {name: await start(name, url=url) for name, url in urls.items()}

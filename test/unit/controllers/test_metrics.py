@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from aiperf_operator.controllers import metrics
-from controller_runtime import Store
+from controller_runtime import Clock, Store
 from controller_runtime.meta import format_time
 from test.conftest import ROOT
 from test.utils.sweeps import summary
@@ -19,7 +19,7 @@ pytestmark = [pytest.mark.pre_merge, pytest.mark.gpu_0, pytest.mark.unit]
 class Replica:
     def __init__(self, leads=True):
         self.jobs, self.registry, self._versions = Store(), CollectorRegistry(), itertools.count(1)
-        metrics.register(self.registry, self.jobs, Store(), lambda: leads)
+        metrics.register(self.registry, self.jobs, Store(), lambda: leads, Clock())
 
     def see(self, name="bench", *, deleted=False, **status):
         metadata = {"namespace": "team", "name": name, "creationTimestamp": format_time(0)}
@@ -52,7 +52,7 @@ def test_only_the_leader_counts_and_only_what_it_saw_happen(leads):
         replica.see(name)
         for attempts in (1, 2):
             replica.see(name, phase="Pending")
-            replica.see(name, phase="Running", attempts=[{}] * attempts)
+            replica.see(name, phase="Running", attempts=[{"podUID": "p"}] * attempts)
         replica.see(name, phase="Failed", reason=reason)
         replica.see(name, deleted=True)
     seen = [
@@ -75,6 +75,7 @@ def test_figures_are_bounded_to_the_running_jobs_and_the_latest():
 def test_one_odd_summary_does_not_spoil_the_scrape():
     replica = Replica()
     replica.see("odd", summary={"request_latency": 3, "time_to_first_token": {"avg": "?"}, "error_rate": []})
+    replica.see("odder", summary={"total_requests": []})
     replica.see("good", summary=summary(latency=250))
     assert replica.scrape("aiperf_benchmark_time_to_first_token_seconds", "job_name") == {"good": 0.25}
 

@@ -2,8 +2,8 @@
 
 from aiperf_operator.api.names import NVIDIA_FINALIZER
 from aiperf_operator.kinds import AIPERF_JOB, AIPERF_SWEEP, JOB_SET
-from controller_runtime import Client, Key, Kind, Object, Rule
-from controller_runtime.meta import is_controlled_by, key_of, status_of, uid_of
+from controller_runtime import Client, Key, Kind, Object, Rule, finalizers
+from controller_runtime.meta import finalizers_of, is_controlled_by, key_of, status_of, uid_of
 
 RBAC = (Rule(AIPERF_JOB, "patch"), Rule(AIPERF_SWEEP, "patch"), Rule(JOB_SET, "get"))
 
@@ -12,24 +12,16 @@ MESSAGE = (
     "NVIDIA's operator started this, and its load is not sent twice; its pods may still be running; "
     "delete it and apply it again to rerun it"
 )
-
-
-def has_finalizer(resource: Object) -> bool:
-    return NVIDIA_FINALIZER in resource["metadata"].get("finalizers", ())
+STARTED_FIELDS = {"jobSetName", "startTime", "startedAt", "runtimeRef"}
 
 
 async def was_started_by_nvidia(client: Client, resource: Object) -> bool:
     status = status_of(resource)
     if "specHash" in status:  # in every status that we write
         return False
-    if status.get("phase", "Pending") != "Pending" or status.keys() & {
-        "jobSetName",
-        "startTime",
-        "startedAt",
-        "runtimeRef",
-    }:
+    if status.get("phase", "Pending") != "Pending" or status.keys() & STARTED_FIELDS:
         return True
-    if not has_finalizer(resource):
+    if NVIDIA_FINALIZER not in finalizers_of(resource):
         return False
     # It creates its JobSet before it writes any status.
     namespace, name = key_of(resource)
@@ -39,6 +31,4 @@ async def was_started_by_nvidia(client: Client, resource: Object) -> bool:
 
 async def remove_finalizer(client: Client, kind: Kind, resource: Object) -> None:
     """Nothing else would, and the resource could never be deleted."""
-    if has_finalizer(resource):
-        others = [each for each in resource["metadata"]["finalizers"] if each != NVIDIA_FINALIZER]
-        await client.patch(kind, resource, {"metadata": {"finalizers": others}}, lock=True)
+    await finalizers.remove_finalizer(client, kind, resource, NVIDIA_FINALIZER)

@@ -1,11 +1,11 @@
-"""Runs AIPerfJobs. `reconciler` and `monitor` observe and act; the other modules decide, with no I/O."""
+"""Runs AIPerfJobs. `reconciler`, `monitor`, `observer` and `launch` do the I/O; the rest is pure."""
 
 from aiperf_operator.controllers.job.monitor import Monitor
 from aiperf_operator.controllers.job.reconciler import JobReconciler
+from aiperf_operator.controllers.job.state import Job
 from aiperf_operator.controllers.options import OperatorOptions
-from aiperf_operator.controllers.stores import Stores, job_key
-from controller_runtime import Manager
-from controller_runtime.meta import status_of
+from aiperf_operator.controllers.stores import Stores, job_key, running_endpoints
+from controller_runtime import Manager, typed
 from controller_runtime.predicates import changed
 
 WORKERS = 16
@@ -13,14 +13,14 @@ WORKERS = 16
 
 def setup(manager: Manager, stores: Stores, options: OperatorOptions) -> None:
     reconciler = JobReconciler(manager, stores, options)
-    jobs = manager.controller("aiperfjob", reconciler.reconcile, workers=WORKERS)
-    monitor = manager.controller(
-        "aiperfjob-monitor", Monitor(manager.client, stores).reconcile, workers=WORKERS
-    )
+    jobs = manager.controller("aiperfjob", typed(stores.jobs, Job, reconciler.reconcile), workers=WORKERS)
+    keep_deadlines = typed(stores.jobs, Job, Monitor(manager, stores).reconcile)
+    monitor = manager.controller("aiperfjob-monitor", keep_deadlines, workers=WORKERS)
+    jobs.watches_channel(reconciler.wake)
     for controller in (jobs, monitor):
         controller.for_(stores.jobs)
         for children in (stores.pods, *stores.workloads.values()):
             controller.watches(children, job_key)
     for warnings in stores.warnings:
         jobs.watches(warnings, reconciler.observer.jobs_warned_by)
-    jobs.watches(stores.jobs, reconciler.observer.rivals_of, changed(lambda job: status_of(job).get("phase")))
+    jobs.watches(stores.jobs, reconciler.observer.rivals_of, changed(running_endpoints))

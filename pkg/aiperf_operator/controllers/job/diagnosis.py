@@ -1,17 +1,32 @@
-"""Why a pod has not started, or why it ended without a word from the runner."""
+"""Why a launch was refused, why a pod has not started, or why it ended without a word from the runner."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from aiperf_operator.controllers.job.status import Ending, Obstacle
-from aiperf_operator.workload.observed import is_scheduled, outcome_of, runner_state, runner_status
+from aiperf_operator.api.errors import SpecError
+from aiperf_operator.controllers.job.launch import NameTaken
+from aiperf_operator.controllers.job.status import INVALID_SPEC, Action, Ending, Obstacle
+from aiperf_operator.controllers.options import OperatorOptions
+from aiperf_operator.service.client import ResultsUnavailable
+from aiperf_operator.workload import observed
 from aiperf_runner.outcome import Reason
 from controller_runtime import Object
+from controller_runtime.errors import BadRequest, Forbidden, Invalid, TooLarge, WebhookUnavailable
 from controller_runtime.meta import condition_is_true, find_condition, is_deleting, key_of, status_of, uid_of
 
 EVICTED = "Evicted"
 # Attaching a disk or a network can fail for some minutes and then work.
 SLOW_FACTOR = 7
+SETBACKS = (
+    SpecError,
+    Invalid,
+    BadRequest,
+    TooLarge,
+    Forbidden,
+    WebhookUnavailable,
+    ResultsUnavailable,
+    NameTaken,
+)
 
 _IMAGE = ("ImagePullFailed", "ImagePull", "check spec.image and podTemplate.imagePullSecrets")
 _CONFIG = ("ContainerConfigError", "ContainerConfig", "check podTemplate")
@@ -32,8 +47,28 @@ _REFUSALS = (  # the first that matches; OpenShift's refusal also speaks of a Se
 )
 
 
+def explain_error(error: Exception, action: Action, options: OperatorOptions) -> Obstacle | Ending:
+    """Of one of SETBACKS. What waiting cannot cure is an ending."""
+    if isinstance(error, SpecError):
+        return Ending(INVALID_SPEC, str(error))
+    if isinstance(error, Invalid | BadRequest | TooLarge):
+        return Ending(
+            INVALID_SPEC, f"Kubernetes refused the workload; check podTemplate and resources: {error}"
+        )
+    if isinstance(error, ResultsUnavailable):
+        effect = "no load is sent while its results could not be kept"
+        if action is Action.JUDGE:
+            effect = "the run cannot be compared with its baseline"
+        patience = options.workload.results_wait_seconds
+        return Obstacle(Reason.RESULTS_UNAVAILABLE.value, f"{effect}: {error}", "Results", patience)
+    if isinstance(error, NameTaken):
+        return Obstacle("NameTaken", str(error), "Workload", options.startup_grace_seconds)
+    reason = "QuotaExceeded" if "quota" in str(error) else "WorkloadRefused"
+    return Obstacle(reason, str(error), "Workload", options.startup_grace_seconds)
+
+
 def find_obstacle(
-    pods: list[Object], expected: int, warnings: list[Object], patience: float
+    pods: list[Object], expected: int, warnings: Sequence[Object], patience: float
 ) -> Obstacle | None:
     """One that will fail the job comes before one that is only waited for."""
     found = [obstacle for pod in pods for obstacle in _pod_obstacles(pod, warnings, patience)]
@@ -50,9 +85,9 @@ def find_obstacle(
     )
 
 
-def _pod_obstacles(pod: Object, warnings: list[Object], patience: float) -> Iterator[Obstacle]:
+def _pod_obstacles(pod: Object, warnings: Sequence[Object], patience: float) -> Iterator[Obstacle]:
     name, status = key_of(pod).name, status_of(pod)
-    if not is_scheduled(pod):
+    if not observed.is_scheduled(pod):
         if message := (find_condition(status, "PodScheduled") or {}).get("message"):
             if re.search(r'persistentvolumeclaim "[^"]+" not found', message):
                 yield Obstacle(
@@ -78,10 +113,8 @@ def _pod_obstacles(pod: Object, warnings: list[Object], patience: float) -> Iter
             message = warning.get("message", "")
             reason, factor, advice = "VolumeMountFailed", SLOW_FACTOR, "check podTemplate.volumes"
             if warning["reason"] == "FailedCreatePodSandBox":
-                reason, advice = (
-                    "PodSandboxFailed",
-                    "check the node's network plugin and podTemplate.runtimeClassName",
-                )
+                reason = "PodSandboxFailed"
+                advice = "check the node's network plugin and podTemplate.runtimeClassName"
             elif warning["reason"] == "FailedMount" and re.search(r"not found|non-existent", message):
                 reason, factor = "VolumeMissing", 1
             yield Obstacle(reason, f"{message}; {advice}", "ContainerConfig", patience * factor, name)
@@ -92,7 +125,7 @@ def explain_end(pod: Object | None) -> Ending:
     if pod is None:
         return Ending(EVICTED, "the pod was deleted before the run ended")
     name, status = key_of(pod).name, status_of(pod)
-    ended, outcome = runner_state(pod, "terminated") or {}, outcome_of(pod)
+    ended, outcome = observed.runner_state(pod, "terminated") or {}, observed.outcome_of(pod)
     if outcome and outcome.reason not in (Reason.INTERRUPTED, Reason.FINISHED):
         return Ending(outcome.reason, outcome.message)
     if ended.get("reason") == "OOMKilled":
@@ -102,22 +135,34 @@ def explain_end(pod: Object | None) -> Ending:
     disruption = find_condition(status, "DisruptionTarget")
     if disruption or status.get("reason") or is_deleting(pod):
         cause = status.get("message") or (disruption or {}).get("message") or "it was deleted"
-        return Ending(
-            EVICTED,
-            f"pod {name} was stopped before the run ended: {cause}; failurePolicy.retries reruns such a job",
-        )
+        advice = "failurePolicy.retries reruns such a job"
+        return Ending(EVICTED, f"pod {name} was stopped before the run ended: {cause}; {advice}")
     for container in _containers(pod):
         end = container.get("state", {}).get("terminated", {})
-        if end.get("exitCode") and container is not runner_status(pod) and not ended:
+        if end.get("exitCode") and container is not observed.runner_status(pod) and not ended:
             cause = f"init container {container['name']} exited with code {end['exitCode']}; see its log"
             return Ending("InitContainerFailed", cause)
     if ended.get("reason") == "StartError":
         cause = f"{ended.get('message', '')}; spec.image needs `python` and `aiperf` on its PATH"
         return Ending(Reason.ENGINE_UNSUPPORTED.value, cause)
-    return Ending(
-        "PodFailed",
-        f"pod {name} ended with code {ended.get('exitCode')} and reported no outcome; see its log",
+    code = ended.get("exitCode")
+    return Ending("PodFailed", f"pod {name} ended with code {code} and reported no outcome; see its log")
+
+
+def explain_lost_worker(workload: Object, pods: list[Object]) -> Ending | None:
+    """The leader notices a lost worker by itself, unless the worker never got as far as joining."""
+    leader_waits = any(
+        not (observed.has_failed(pod) or observed.pod_has_ended(pod) or is_deleting(pod))
+        for pod in filter(observed.is_leader, pods)
     )
+    failed = [pod for pod in pods if observed.has_failed(pod)]
+    # A pod that is being deleted may be Kueue's doing, which only the workload's own count tells apart.
+    any_lost = observed.has_failed_pods(workload) or not all(map(is_deleting, failed))
+    if not (leader_waits and any_lost):
+        return None
+    lost = explain_end(next(iter(failed), None))
+    reason = Reason.WORKER_LOST.value if lost.reason == EVICTED else lost.reason
+    return Ending(reason, f"a worker pod was lost: {lost.message}")
 
 
 def _containers(pod: Object) -> list[Object]:

@@ -1,162 +1,122 @@
 """Keeps a job's deadlines, and acts when they pass: it stops pods, and deletes spent workloads."""
 
-import time
 from contextlib import suppress
+from dataclasses import dataclass
 
-from aiperf_operator.api import names
-from aiperf_operator.controllers.job.diagnosis import EVICTED, explain_end
+from aiperf_operator.api.job_status import Stop
+from aiperf_operator.controllers.job.diagnosis import explain_lost_worker
 from aiperf_operator.controllers.job.launch import delete_support
-from aiperf_operator.controllers.job.observer import cached_pods, cached_workload
-from aiperf_operator.controllers.job.status import CANCELLED, Draft, Ending, is_terminal
+from aiperf_operator.controllers.job.state import Job, State
+from aiperf_operator.controllers.job.status import CANCELLED, Draft, Ending
 from aiperf_operator.controllers.stores import BY_JOB, Stores
 from aiperf_operator.kinds import AIPERF_JOB
 from aiperf_operator.workload import observed
 from aiperf_operator.workload.render import workload_name
-from aiperf_runner.outcome import Reason
-from controller_runtime import Client, Key, Kind, Object, Result, Rule
+from controller_runtime import Kind, Manager, Object, Result, Rule
 from controller_runtime.errors import NotFound
 from controller_runtime.kinds import JOB, POD
-from controller_runtime.meta import (
-    annotations_of,
-    format_time,
-    is_deleting,
-    key_of,
-    labels_of,
-    parse_time,
-    status_of,
-    uid_of,
-)
+from controller_runtime.meta import format_time, is_deleting, key_of, parse_time, uid_of
 
 RBAC = (Rule(POD, "patch"),)
 
-DEFAULT_TTL_SECONDS = 300
 LINGER_SECONDS = 10
 
 
+@dataclass(frozen=True)
+class Chores:
+    stop: (
+        Stop | None
+    )  # recorded first, so that the reconciler never mistakes a stopped pod for an evicted one
+    pods_to_stop: list[Object]
+    workloads_to_delete: list[tuple[Kind, Object]]
+    look_again_at: float | None
+
+
 class Monitor:
-    def __init__(self, client: Client, stores: Stores) -> None:
-        self._client = client
-        self._stores = stores
+    def __init__(self, manager: Manager, stores: Stores) -> None:
+        self._client, self._clock, self._stores = manager.client, manager.clock, stores
 
-    async def reconcile(self, key: Key) -> Result | None:
-        job = self._stores.jobs.get(key)
-        if job is None or is_deleting(job) or "specHash" not in status_of(job):
+    async def reconcile(self, job: Job, stored: Object) -> Result | None:
+        if is_deleting(stored) or job.state in (State.NEW, State.ENDED_ELSEWHERE):
             return None
-        draft = Draft.of(job, time.time())
-        status, uid = draft.status, uid_of(job)
-        all_pods = self._stores.pods.by_index(BY_JOB, uid)
+        client, uid, stores = self._client, uid_of(stored), self._stores.workloads
+        workloads = [(kind, each) for kind, store in stores.items() for each in store.by_index(BY_JOB, uid)]
+        chores = decide_chores(job, workloads, self._stores.pods.by_index(BY_JOB, uid), self._clock.now())
         with suppress(NotFound):  # whatever vanished brings another reconcile
-            if "workload" in status and not is_terminal(status):
-                await self._stop_if_due(job, cached_pods(self._stores, job), draft)
-            # Once there is a verdict nothing may go on running: not a sidecar, not a pod that starts late.
-            if is_terminal(status) and all_pods and not may_linger(all_pods, draft):
-                await self._stop_pods(all_pods)
-            for kind, store in self._stores.workloads.items():
-                for workload in store.by_index(BY_JOB, uid):
-                    pods = [
-                        pod
-                        for pod in all_pods
-                        if labels_of(pod).get(names.WORKLOAD_LABEL) == key_of(workload).name
-                    ]
-                    if not is_deleting(workload) and is_done_with(job, workload, pods, draft):
-                        await self._delete(kind, workload)
-        return Result(draft.deadline - time.time()) if draft.deadline else None
-
-    async def _stop_if_due(self, job: Object, pods: list[Object], draft: Draft) -> None:
-        if "stop" not in draft.status:
-            cause = cause_to_stop(job, cached_workload(self._stores, job), pods, draft)
-            if cause is None:
-                return
-            # Recorded first, so that the reconciler never mistakes the stopped pod for an evicted one.
-            draft.status["stop"] = {
-                "reason": cause.reason,
-                "message": cause.message,
-                "time": format_time(draft.now, micro=True),
-            }
-            await self._client.patch_status(AIPERF_JOB, job, draft.status)
-        # Workers stay until their leader has collected their records and dismissed them.
-        await self._stop_pods([pod for pod in pods if observed.is_leader(pod)])
-
-    async def _stop_pods(self, pods: list[Object]) -> None:
-        """Unlike deletion, a passed deadline leaves the pod's object, and so its log and its outcome."""
-        for pod in pods:
-            stoppable = (
-                observed.is_scheduled(pod) and not observed.pod_has_ended(pod) and not is_deleting(pod)
-            )
-            if stoppable and pod["spec"].get("activeDeadlineSeconds") != 1:
-                await self._client.patch(POD, pod, {"spec": {"activeDeadlineSeconds": 1}})
-
-    async def _delete(self, kind: Kind, workload: Object) -> None:
-        spec_hash = annotations_of(workload).get(names.SPEC_HASH_ANNOTATION, "")
-        job_uid = labels_of(workload)[names.JOB_UID_LABEL]
-        one_pod = kind == JOB and workload["spec"].get("completions", 1) == 1
-        await delete_support(self._client, job_uid, key_of(workload), spec_hash, one_pod=one_pod)
-        await self._client.delete(kind, workload)  # last: while it exists, a new manager will finish this
+            if chores.stop:
+                patch = {"status": {"stop": chores.stop.model_dump()}}
+                await client.patch(AIPERF_JOB, stored, patch, lock=True, subresource="status")
+            # Unlike deletion, a passed deadline leaves the pod's object, and so its log and its outcome.
+            for pod in chores.pods_to_stop:
+                await client.patch(POD, pod, {"spec": {"activeDeadlineSeconds": 1}})
+            for kind, workload in chores.workloads_to_delete:
+                one_pod = kind == JOB and workload["spec"].get("completions", 1) == 1
+                await delete_support(client, uid, key_of(workload), observed.spec_hash(workload), one_pod)
+                await client.delete(kind, workload)  # last: while it exists, a new manager will finish this
+        return Result(chores.look_again_at and chores.look_again_at - self._clock.now())
 
 
-def cause_to_stop(job: Object, workload: Object | None, pods: list[Object], draft: Draft) -> Ending | None:
-    spec, status = job["spec"], draft.status
-    leading = any(observed.is_running(pod) and observed.is_leader(pod) for pod in pods)
-    if spec.get("cancel") is True:
-        return CANCELLED if leading else None  # with nothing to stop, the reconciler ends it at once
+def decide_chores(job: Job, workloads: list[tuple[Kind, Object]], pods: list[Object], now: float) -> Chores:
+    draft, recorded, stop, to_stop = Draft(job, now), job.status.workload, None, []
+    if recorded and job.state in (State.LAUNCHED, State.STOPPING):
+        workload = next((each for _, each in workloads if uid_of(each) == recorded.uid), None)
+        own_pods = observed.pods_of(recorded.name, pods)
+        if not job.status.stop and (cause := _cause_to_stop(job, workload, own_pods, draft)):
+            stop = Stop(reason=cause.reason, message=cause.message, time=format_time(now, micro=True))
+        if stop or job.status.stop:  # workers stay until their leader has their records and dismisses them
+            to_stop = [pod for pod in own_pods if observed.is_leader(pod)]
+    # Once there is a verdict nothing may go on running: not a sidecar, not a pod that starts late.
+    elif job.state is State.ENDED and pods and not _may_linger(pods, draft):
+        to_stop = pods
+    spent = [
+        (kind, each)
+        for kind, each in workloads
+        if not is_deleting(each) and _is_spent(job, each, observed.pods_of(key_of(each).name, pods), draft)
+    ]
+    return Chores(stop, list(filter(observed.can_be_stopped, to_stop)), spent, draft.look_again_at)
+
+
+def _cause_to_stop(job: Job, workload: Object | None, pods: list[Object], draft: Draft) -> Ending | None:
+    if job.spec.cancel:  # with nothing to stop, the reconciler ends it at once
+        return (
+            CANCELLED if any(observed.is_running(pod) and observed.is_leader(pod) for pod in pods) else None
+        )
     if workload is None or observed.is_suspended(workload):
         return None
-    timeout = spec.get("timeoutSeconds")
-    if (
-        timeout
-        and "admissionTime" in status
-        and draft.has_passed(parse_time(status["admissionTime"]) + timeout)
-    ):
+    timeout, admitted = job.spec.timeout_seconds, job.status.admission_time
+    if timeout and admitted and draft.has_passed(parse_time(admitted) + timeout):
         return Ending("TimedOut", f"the run took longer than timeoutSeconds ({timeout:g})")
-    return _lost_worker(workload, pods) if status["workload"]["workerPods"] else None
-
-
-def _lost_worker(workload: Object, pods: list[Object]) -> Ending | None:
-    """The leader notices a lost worker by itself, unless the worker never got as far as joining."""
-    leader_waits = any(
-        not (observed.has_failed(pod) or observed.pod_has_ended(pod) or is_deleting(pod))
-        for pod in filter(observed.is_leader, pods)
-    )
-    failed = [pod for pod in pods if observed.has_failed(pod)]
-    # A pod that is being deleted may be Kueue's doing, which only the workload's own count tells apart.
-    any_lost = observed.has_failed_pods(workload) or not all(map(is_deleting, failed))
-    if not (leader_waits and any_lost):
-        return None
-    lost = explain_end(next(iter(failed), None))
-    return Ending(
-        Reason.WORKER_LOST.value if lost.reason == EVICTED else lost.reason,
-        f"a worker pod was lost: {lost.message}",
+    return (
+        explain_lost_worker(workload, pods)
+        if job.status.workload and job.status.workload.worker_pods
+        else None
     )
 
 
-def may_linger(pods: list[Object], draft: Draft) -> bool:
+def _has_ended_for(seconds: float, draft: Draft) -> bool:
+    ended = draft.status.completion_time
+    return ended is not None and draft.has_passed(parse_time(ended) + seconds)
+
+
+def _may_linger(pods: list[Object], draft: Draft) -> bool:
     """Pods whose runner has had its say send no more load, and get a moment to end by themselves."""
-    reported = draft.status.get("results", {}).get("committed") or any(
-        observed.outcome_of(pod) for pod in pods if observed.is_leader(pod)
-    )
-    return bool(reported) and not draft.has_passed(
-        parse_time(draft.status["completionTime"]) + LINGER_SECONDS
-    )
+    is_stored = draft.status.results and draft.status.results.committed
+    has_reported = is_stored or any(observed.outcome_of(pod) for pod in pods if observed.is_leader(pod))
+    return has_reported and not _has_ended_for(LINGER_SECONDS, draft)
 
 
-def is_done_with(job: Object, workload: Object, pods: list[Object], draft: Draft) -> bool:
-    spec, status = job["spec"], draft.status
-    recorded = status.get("workload", {}).get("uid")
-    if uid_of(workload) != recorded:
+def _is_spent(job: Job, workload: Object, pods: list[Object], draft: Draft) -> bool:
+    recorded, name = job.status.workload, key_of(workload).name
+    if recorded is None or uid_of(workload) != recorded.uid:
         # An earlier try's, or one that was made and never recorded; unless it is being launched right now.
-        earlier = {workload_name(job, retry) for retry in range(status.get("retries", 0))}
-        return is_terminal(status) or key_of(workload).name in {
-            *earlier,
-            status.get("workload", {}).get("name"),
-        }
-    if not is_terminal(status):
+        earlier = {workload_name(job.stored, retry) for retry in range(job.status.retries or 0)}
+        return job.state is State.ENDED or name in earlier or (recorded is not None and name == recorded.name)
+    if job.state is not State.ENDED:
         return False
-    keep = spec.get("keepFailedPods") is True and status["phase"] == "Failed"
-    placed = bool(pods) and all(map(observed.is_scheduled, pods)) and not observed.is_suspended(workload)
-    complete = len(pods) > status["workload"]["workerPods"]
+    keep = job.spec.keep_failed_pods and job.status.phase == "Failed"
+    all_placed = len(pods) > recorded.worker_pods and all(map(observed.is_scheduled, pods))
     ran = any(observed.runner_state(pod, "waiting") is None and observed.runner_status(pod) for pod in pods)
-    # A workload that could still start a pod cannot be kept.
-    if not observed.has_ended(workload) and not (placed and complete and (ran or keep)):
+    is_settled = all_placed and not observed.is_suspended(workload) and (ran or keep)
+    if not (observed.has_ended(workload) or is_settled):  # it could still start a pod
         return True
-    ttl = spec.get("ttlSecondsAfterFinished", DEFAULT_TTL_SECONDS)
-    return not keep and draft.has_passed(parse_time(status["completionTime"]) + ttl)
+    return not keep and _has_ended_for(job.spec.ttl_seconds_after_finished, draft)

@@ -1,10 +1,15 @@
 """Gathers what there is to know about a job's workload."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from aiperf_operator.analysis.gate import Judgement
 from aiperf_operator.api import names
-from aiperf_operator.controllers.job.status import is_terminal
+from aiperf_operator.api.baseline import GateStatus
+from aiperf_operator.api.job_status import TERMINAL_PHASES
+from aiperf_operator.controllers.job.state import Job
+from aiperf_operator.controllers.job.status import Action, Ending, Obstacle
 from aiperf_operator.controllers.stores import (
     BY_JOB,
     BY_SUBJECT,
@@ -15,36 +20,36 @@ from aiperf_operator.controllers.stores import (
     subject_of,
 )
 from aiperf_operator.kinds import JOB_SET
-from aiperf_operator.workload.observed import created_at, slim_pod, slim_workload
-from aiperf_operator.workload.render import LEADER_JOB, WORKERS_JOB
+from aiperf_operator.workload.observed import created_at, pods_of, slim_pod, slim_workload
+from aiperf_operator.workload.render import LEADER_JOB, WORKERS_JOB, Rendering
 from controller_runtime import Change, Client, Key, Kind, Object, Selection
 from controller_runtime.kinds import JOB, POD
 from controller_runtime.meta import key_of, labels_of, parse_time, status_of, uid_of
 
-JOBSET_SUFFIXES = (f"-{LEADER_JOB}-0", f"-{WORKERS_JOB}-0")
+# Warnings name a Job, which is the workload or one of a JobSet's two.
+JOB_SUFFIXES = ("", f"-{LEADER_JOB}-0", f"-{WORKERS_JOB}-0")
+
+Comparison = tuple[Judgement, GateStatus]
 
 
 @dataclass(frozen=True)
 class Observation:
-    job: Object
-    workload: Object | None  # the one that status records
-    pods: list[Object]
-    departed: list[Object]  # the last state of pods deleted while we watched
-    warnings: list[Object]
-    rivals: list[Key]  # other jobs that are running against the same endpoint
+    job: Job
+    workload: Object | None = None  # the one that status records, or that was created just now
+    pods: Sequence[Object] = ()
+    departed: Sequence[Object] = ()  # the last state of pods deleted while we watched
+    warnings: Sequence[Object] = ()
+    rivals: Sequence[Key] = ()  # other jobs that are running against the same endpoint
+    started_by_nvidia: bool = False
+    # This reconcile's actions, and what came of them.
+    done: frozenset[Action] = frozenset()
+    rendering: Rendering | None = None
+    comparison: Comparison | None = None
+    setback: Obstacle | Ending | None = None
 
 
-def workload_kind(job: Object) -> Kind:
-    return JOB_SET if status_of(job)["workload"]["kind"] == JOB_SET.kind else JOB
-
-
-def cached_workload(stores: Stores, job: Object) -> Object | None:
-    store = stores.workloads.get(workload_kind(job))
-    return _if_recorded(job, store.get(_workload_key(job)) if store else None)
-
-
-def cached_pods(stores: Stores, job: Object) -> list[Object]:
-    return _of_recorded_workload(job, stores.pods.by_index(BY_JOB, uid_of(job)))
+def workload_kind(job: Job) -> Kind:
+    return JOB_SET if job.status.workload and job.status.workload.kind == JOB_SET.kind else JOB
 
 
 class Observer:
@@ -52,41 +57,45 @@ class Observer:
         self._client = client
         self._stores = stores
         # An evicted pod's object, with its termination message, is gone within a second.
-        self._departed: dict[Key, list[Object]] = defaultdict(list)
+        self._departed: dict[str, list[Object]] = defaultdict(list)  # by their job's UID
         stores.pods.subscribe(self._remember_departure)
         stores.jobs.subscribe(self._forget_departures)
 
-    def cached(self, job: Object) -> Observation:
-        workload, pods = cached_workload(self._stores, job), cached_pods(self._stores, job)
-        departed = [
-            pod
-            for pod in self._departed.get(key_of(job), ())
-            if labels_of(pod)[names.JOB_UID_LABEL] == uid_of(job)
-        ]
-        warnings = self._warnings(workload, pods) if workload else []
-        return Observation(
-            job, workload, pods, _of_recorded_workload(job, departed), warnings, self._rivals(job)
+    def cached(self, job: Job) -> Observation:
+        if not (recorded := job.status.workload):
+            return Observation(job)
+        key, uid, store = (
+            key_of(job.stored),
+            uid_of(job.stored),
+            self._stores.workloads.get(workload_kind(job)),
         )
+        workload = store.get(Key(key.namespace, recorded.name)) if store else None
+        workload = workload if workload and uid_of(workload) == recorded.uid else None
+        pods = pods_of(recorded.name, self._stores.pods.by_index(BY_JOB, uid))
+        departed = pods_of(recorded.name, self._departed.get(uid, ()))
+        warnings = self._warnings(workload, pods) if workload else []
+        return Observation(job, workload, pods, departed, warnings, self.rivals_of(job.stored))
 
-    async def live(self, job: Object) -> Observation:
+    async def live(self, seen: Observation) -> Observation:
         """Caches of different kinds lag by different amounts, so no job fails on their word alone."""
-        selection = Selection(key_of(job).namespace, f"{names.JOB_UID_LABEL}={uid_of(job)}")
-        pods = _of_recorded_workload(job, list(map(slim_pod, await self._client.list(POD, selection))))
-        workload = _if_recorded(job, await self._client.find(workload_kind(job), _workload_key(job)))
+        job, namespace = seen.job, key_of(seen.job.stored).namespace
+        recorded = job.status.workload
+        assert recorded
+        selection = Selection(namespace, f"{names.JOB_UID_LABEL}={uid_of(job.stored)}")
+        pods = pods_of(recorded.name, map(slim_pod, await self._client.list(POD, selection)))
+        found = await self._client.find(workload_kind(job), Key(namespace, recorded.name))
+        workload = slim_workload(found) if found and uid_of(found) == recorded.uid else None
         cached, present = self.cached(job), set(map(uid_of, pods))
-        departed = cached.departed + [pod for pod in cached.pods if uid_of(pod) not in present]
-        return replace(cached, workload=workload and slim_workload(workload), pods=pods, departed=departed)
+        departed = [*cached.departed, *(pod for pod in cached.pods if uid_of(pod) not in present)]
+        return replace(seen, workload=workload, pods=pods, departed=departed)
 
     def jobs_warned_by(self, warning: Object) -> list[Key]:
         namespace, name = subject_of(warning)
-        keys = {Key(namespace, name.removesuffix(suffix)) for suffix in ("", *JOBSET_SUFFIXES)}
+        keys = {Key(namespace, name.removesuffix(suffix)) for suffix in JOB_SUFFIXES}
         stores = (self._stores.pods, *self._stores.workloads.values())
         return [job_key(child)[0] for store in stores for key in keys if (child := store.get(key))]
 
     def rivals_of(self, job: Object) -> list[Key]:
-        return self._rivals(job) if running_endpoints(job) else []
-
-    def _rivals(self, job: Object) -> list[Key]:
         endpoints = status_of(job).get("endpoints", ())
         running = (
             other for each in endpoints for other in self._stores.jobs.by_index(RUNNING_BY_ENDPOINT, each)
@@ -95,9 +104,7 @@ class Observer:
 
     def _warnings(self, workload: Object, pods: list[Object]) -> list[Object]:
         namespace, name = key_of(workload)
-        subjects = [Key(namespace, name + suffix) for suffix in ("", *JOBSET_SUFFIXES)] + list(
-            map(key_of, pods)
-        )
+        subjects = [*(Key(namespace, name + suffix) for suffix in JOB_SUFFIXES), *map(key_of, pods)]
         return [
             warning
             for store in self._stores.warnings
@@ -111,21 +118,14 @@ class Observer:
     def _remember_departure(self, change: Change) -> None:
         if change.new is None and change.old is not None:
             [key] = job_key(change.old)
-            if (job := self._stores.jobs.get(key)) and not is_terminal(job["status"]):
-                self._departed[key].append(change.old)
+            job, uid = self._stores.jobs.get(key), labels_of(change.old)[names.JOB_UID_LABEL]
+            if job and uid_of(job) == uid and not _has_ended(job):
+                self._departed[uid].append(change.old)
 
     def _forget_departures(self, change: Change) -> None:
-        if change.new is None or is_terminal(change.new["status"]):
-            self._departed.pop(key_of(change.objects()[0]), None)
+        if change.new is None or _has_ended(change.new):
+            self._departed.pop(uid_of(change.objects()[0]), None)
 
 
-def _workload_key(job: Object) -> Key:
-    return Key(key_of(job).namespace, status_of(job)["workload"]["name"])
-
-
-def _if_recorded(job: Object, workload: Object | None) -> Object | None:
-    return workload if workload and uid_of(workload) == status_of(job)["workload"]["uid"] else None
-
-
-def _of_recorded_workload(job: Object, pods: list[Object]) -> list[Object]:
-    return [pod for pod in pods if labels_of(pod).get(names.WORKLOAD_LABEL) == _workload_key(job).name]
+def _has_ended(job: Object) -> bool:
+    return status_of(job).get("phase") in TERMINAL_PHASES

@@ -1,217 +1,146 @@
-"""Observes a job, has its next status decided, writes it, and launches what it records."""
+"""Observes a job, has it decided, and does what the decision asks."""
 
-import time
-from contextlib import suppress
+import asyncio
 from dataclasses import replace
 
-from aiperf_operator.analysis.gate import PASS
-from aiperf_operator.api.errors import SpecError
-from aiperf_operator.api.names import run_epoch
-from aiperf_operator.api.resolve import ResolvedJob
+from aiperf_operator.api.baseline import GateStatus
+from aiperf_operator.api.job_status import AIPerfJobStatus
+from aiperf_operator.api.resolve import has_templates, resolve_job
 from aiperf_operator.compat.nvidia import leftovers as nvidia
-from aiperf_operator.controllers.edits import SPEC_CHANGED, acknowledge_spec, mark_health
+from aiperf_operator.controllers.background import Background
+from aiperf_operator.controllers.edits import mark_health
 from aiperf_operator.controllers.gate import Gate
 from aiperf_operator.controllers.job import launch
-from aiperf_operator.controllers.job.observer import Observation, Observer, workload_kind
-from aiperf_operator.controllers.job.progress import follow, note_late_results
-from aiperf_operator.controllers.job.status import Draft, Ending, Event, Obstacle, is_terminal, requested_stop
+from aiperf_operator.controllers.job.decide import BLOCKED_RETRY_SECONDS, decide
+from aiperf_operator.controllers.job.diagnosis import SETBACKS, explain_error
+from aiperf_operator.controllers.job.observer import Comparison, Observation, Observer, workload_kind
+from aiperf_operator.controllers.job.state import Job, State
+from aiperf_operator.controllers.job.status import Action, Decision, Ending, Obstacle
 from aiperf_operator.controllers.options import OperatorOptions
 from aiperf_operator.controllers.stores import Stores
 from aiperf_operator.kinds import AIPERF_JOB
-from aiperf_operator.service.client import ResultsUnavailable
-from aiperf_operator.workload.observed import is_queued, is_released
-from aiperf_operator.workload.render import Rendering, render, workload_name
-from aiperf_runner.outcome import Reason
-from controller_runtime import Key, Manager, Object, Result, Rule
-from controller_runtime.errors import BadRequest, Forbidden, Invalid, NotFound, TooLarge, WebhookUnavailable
-from controller_runtime.meta import condition_is_true, is_deleting, key_of, status_of, uid_of
+from aiperf_operator.workload.render import Rendering, render
+from controller_runtime import Change, Key, Manager, Object, Result, Rule
+from controller_runtime.errors import NotFound
+from controller_runtime.meta import key_of, merge_patch, uid_of
 
 # `finalizers`: where admission checks owner references, setting blockOwnerDeletion needs it.
 RBAC = (Rule(AIPERF_JOB, "patch", "status"), Rule(AIPERF_JOB, "update", "finalizers"))
 
-# Nothing tells us when a store or a quota frees up, so a blocked launch is tried again this often.
-BLOCKED_RETRY_SECONDS = 5
-LAUNCH_ERRORS = (
-    SpecError,
-    Invalid,
-    BadRequest,
-    TooLarge,
-    Forbidden,
-    WebhookUnavailable,
-    ResultsUnavailable,
-    launch.Blocked,
-)
+Answer = Rendering | Comparison | Obstacle | Ending
 
 
 class JobReconciler:
     def __init__(self, manager: Manager, stores: Stores, options: OperatorOptions) -> None:
         self.observer = Observer(manager.client, stores)
-        self._client = manager.client
-        self._events = manager.events
-        self._jobs = stores.jobs
+        self.wake = asyncio.Queue[Key]()
+        self._client, self._events, self._clock = manager.client, manager.events, manager.clock
         self._options = options
+        self._background = Background[tuple[Answer, float]](self.wake)  # each answer with its time
+        stores.jobs.subscribe(self._forget_deleted)
+        manager.on_stop(self._background.close)
 
-    async def reconcile(self, key: Key) -> Result | None:
-        job = self._jobs.get(key)
-        if job is None:
-            return None
-        status, draft = status_of(job), None
-        with suppress(NotFound):  # it was deleted meanwhile, which brings another reconcile
-            if is_deleting(job) or (is_terminal(status) and "specHash" not in status):
-                pass
-            elif is_terminal(status):
-                job = await self._write(job, draft := self._draft(job))
-            elif "workload" in status:
-                job, draft = await self._follow(job)
-            else:
-                job, draft = await self._start(job)
-            await nvidia.remove_finalizer(self._client, AIPERF_JOB, job)
-        return Result(draft.deadline - time.time()) if draft and draft.deadline else None
-
-    def _draft(self, job: Object) -> Draft:
-        draft = Draft.of(job, time.time())
-        if not acknowledge_spec(AIPERF_JOB, job, draft.status, draft.now) and not condition_is_true(
-            status_of(job), SPEC_CHANGED
-        ):
-            draft.events.append(
-                Event(SPEC_CHANGED, "an immutable field was edited; the edit has no effect", warning=True)
-            )
-        return draft
-
-    async def _start(self, job: Object) -> tuple[Object, Draft]:
-        draft = self._draft(job)
-        if await nvidia.was_started_by_nvidia(self._client, job):
-            draft.finish(Ending(nvidia.REASON, nvidia.MESSAGE))
-            return await self._write(job, draft), draft
-        draft.status |= {
-            "phase": "Pending",
-            "jobId": key_of(job).name,
-            "runEpoch": run_epoch(job["metadata"]),
-        }
-        if ending := requested_stop(job):
-            draft.finish(ending)
-            await self._delete_stranded_support(job, draft)
-            return await self._write(job, draft), draft
-        try:
-            resolved, rendering = await self._render(job, draft)
-            await self._check_store_and_gate(job, rendering)
-            workload = await launch.create(self._client, rendering, self._options.startup_grace_seconds)
-        except LAUNCH_ERRORS as error:
-            self._refuse(draft, error)
-            if not isinstance(error, SpecError):
-                await self._delete_stranded_support(job, draft)
-            return await self._write(job, draft), draft
-        launch.record(job, resolved, rendering, workload, draft)
-        job = await self._write(job, draft)
-        if is_queued(rendering.workload):
-            return job, draft  # the status write brings another reconcile, which goes on from there
-        await launch.release(self._client, rendering.kind, workload)
-        return job, draft
-
-    async def _follow(self, job: Object) -> tuple[Object, Draft]:
+    async def reconcile(self, job: Job, stored: Object) -> Result | None:
         seen = self.observer.cached(job)
-        draft = self._decide(seen)
-        if draft.status["phase"] == "Failed" or "workload" not in draft.status or seen.workload is None:
-            draft = self._decide(seen := await self.observer.live(job))
-        if draft.passed_so_far:
-            await self._apply_gate(job, draft, draft.passed_so_far)
-        if seen.workload is None or is_deleting(seen.workload):
-            await self._delete_stranded_support(job, draft)
-        going_on = "workload" in draft.status and not is_terminal(draft.status)
-        if going_on and seen.workload and not is_released(seen.workload) and not requested_stop(job):
-            try:
-                if is_queued(seen.workload):
-                    await launch.create_support(self._client, (await self._render(job, draft))[1])
-                await launch.release(self._client, workload_kind(job), seen.workload)
-            except LAUNCH_ERRORS as error:
-                self._refuse(draft := self._draft(job), error)
-        return await self._write(job, draft), draft
-
-    async def _delete_stranded_support(self, job: Object, draft: Draft) -> None:
-        """The monitor finds a ConfigMap through its workload, so it would miss one that has none."""
-        if is_terminal(draft.status):
-            workload = Key(key_of(job).namespace, workload_name(job, draft.status.get("retries", 0)))
-            await launch.delete_support(
-                self._client, uid_of(job), workload, draft.status["specHash"], one_pod=False
-            )
-
-    def _decide(self, seen: Observation) -> Draft:
-        draft = self._draft(seen.job)
-        follow(seen, draft, self._options.startup_grace_seconds)
-        return draft
-
-    async def _render(self, job: Object, draft: Draft) -> tuple[ResolvedJob, Rendering]:
-        if condition_is_true(draft.status, SPEC_CHANGED):
-            message = "the spec was edited before its workload started; create a new AIPerfJob"
-            raise launch.Blocked(Obstacle(SPEC_CHANGED, message, "Workload", patience=0))
-        resolved, status = await launch.resolve(job), draft.status
-        return resolved, render(
-            job, resolved, status["specHash"], status.get("retries", 0), self._options.workload
-        )
-
-    async def _check_store_and_gate(self, job: Object, rendering: Rendering) -> None:
-        if self._options.results:
-            await self._options.results.check_room(rendering.sizing.results_bytes)
-        if (gate := Gate.of(AIPERF_JOB, job, self._options.results)) and (refusal := await gate.refusal()):
-            raise launch.Blocked(Obstacle(refusal.verdict, refusal.message, "Baseline", patience=0))
-
-    async def _apply_gate(self, job: Object, draft: Draft, passed: Ending) -> None:
         try:
-            gate = Gate.of(AIPERF_JOB, job, self._options.results)
-            assert gate is not None
-            judgement, draft.status["gate"] = await gate.judge(
-                await gate.job_measurement(draft.status.get("validity", []))
-            )
-        except SpecError as error:
-            draft.finish(Ending("InvalidSpec", str(error)))
-        except ResultsUnavailable as error:
-            message = f"the run cannot be compared with its baseline: {error}"
-            self._wait(draft, self._store_obstacle(message))
-        else:
-            passes = judgement.verdict == PASS
-            draft.finish(
-                replace(passed, message=f"{passed.message}; {judgement.message}")
-                if passes
-                else Ending(judgement.verdict, judgement.message)
-            )
+            if job.state is State.NEW and await nvidia.was_started_by_nvidia(self._client, stored):
+                seen = replace(seen, started_by_nvidia=True)
+            while action := (decision := self._decide(seen)).action:
+                if action is Action.RELEASE:
+                    seen = replace(seen, job=Job.model_validate(await self._write(seen.job, decision)))
+                try:
+                    seen = await self._act(action, decision.status, replace(seen, done=seen.done | {action}))
+                except SETBACKS as error:
+                    if action in (Action.CONFIRM, Action.DELETE_SUPPORT):
+                        raise
+                    seen = replace(seen, setback=explain_error(error, action, self._options))
+            await nvidia.remove_finalizer(self._client, AIPERF_JOB, await self._write(seen.job, decision))
+        except NotFound:  # it was deleted meanwhile, which brings another reconcile
+            return None
+        if decision.status.completion_time or (Action.RELEASE in seen.done and not seen.setback):
+            self._background.forget(key_of(stored))
+        return Result(decision.look_again_at and decision.look_again_at - self._clock.now())
 
-    def _store_obstacle(self, message: str) -> Obstacle:
-        patience = self._options.workload.results_wait_seconds
-        return Obstacle(Reason.RESULTS_UNAVAILABLE.value, message, "Results", patience)
+    def _decide(self, seen: Observation) -> Decision:
+        return decide(seen, self._clock.now(), self._options.startup_grace_seconds)
 
-    def _refuse(self, draft: Draft, error: Exception) -> None:
-        """Shows why the launch did not happen. What waiting cannot cure fails the job at once."""
-        if isinstance(error, SpecError | Invalid | BadRequest | TooLarge):
-            refused = (
-                ""
-                if isinstance(error, SpecError)
-                else "Kubernetes refused the workload; check podTemplate and resources: "
-            )
-            draft.condition("ConfigValid", False, "InvalidSpec", f"{refused}{error}")
-            draft.finish(Ending("InvalidSpec", f"{refused}{error}"))
-            return
-        if isinstance(error, launch.Blocked):
-            obstacle = error.obstacle
-        elif isinstance(error, ResultsUnavailable):
-            message = f"no load is sent while its results could not be kept: {error}"
-            draft.condition("ResultsAvailable", False, "StoreUnavailable", message)
-            obstacle = self._store_obstacle(message)
-        else:
-            reason = "QuotaExceeded" if "quota" in str(error) else "WorkloadRefused"
-            obstacle = Obstacle(reason, str(error), "Workload", self._options.startup_grace_seconds)
-        self._wait(draft, obstacle)
+    async def _act(self, action: Action, status: AIPerfJobStatus, seen: Observation) -> Observation:
+        job, rendering = seen.job, seen.rendering
+        match action:
+            case Action.PREPARE | Action.JUDGE:
+                return await self._ask(action, status, seen)
+            case Action.CREATE if rendering:
+                workload = await launch.create(self._client, rendering.kind, rendering.workload)
+                return replace(seen, workload=workload)
+            case Action.RELEASE if rendering and seen.workload:
+                workload = await launch.release(self._client, workload_kind(job), seen.workload, rendering)
+                return replace(seen, workload=workload)
+            case Action.CONFIRM:
+                return await self.observer.live(seen)
+            case Action.DELETE_SUPPORT if status.workload and status.spec_hash:
+                key = Key(key_of(job.stored).namespace, status.workload.name)
+                await launch.delete_support(self._client, uid_of(job.stored), key, status.spec_hash, False)
+        return seen
 
-    def _wait(self, draft: Draft, obstacle: Obstacle) -> None:
-        if ending := draft.hold(obstacle):
-            draft.finish(ending)
-        else:
-            draft.has_passed(draft.now + BLOCKED_RETRY_SECONDS)
+    async def _ask(self, action: Action, status: AIPerfJobStatus, seen: Observation) -> Observation:
+        """In the background, so that no worker waits for a template or for the results service."""
+        job, key = seen.job, key_of(seen.job.stored)
+        question = (action, uid_of(job.stored), status.spec_hash, status.retries)
 
-    async def _write(self, job: Object, draft: Draft) -> Object:
-        if is_terminal(draft.status):
-            note_late_results(draft)
-        mark_health(draft.status, draft.now)
-        written = await self._client.patch_status(AIPERF_JOB, job, draft.status)
-        for event in draft.events:
-            self._events.record(AIPERF_JOB, job, event.reason, event.message, warning=event.warning)
+        async def answer() -> tuple[Answer, float]:
+            try:
+                found = await (self._prepare if action is Action.PREPARE else self._judge)(job, status)
+            except SETBACKS as error:
+                found = explain_error(error, action, self._options)
+            return found, self._clock.now()
+
+        if not (task := self._background.poll(key, question, answer)):
+            await asyncio.sleep(0)  # most launches wait for nothing, and are prepared in this one turn
+            if not (task := self._background.poll(key, question, answer)):
+                return seen
+        found, answered_at = task.result()
+        if isinstance(found, Obstacle) and self._clock.now() >= answered_at + BLOCKED_RETRY_SECONDS:
+            self._background.forget(key)
+            return await self._ask(action, status, seen)
+        if isinstance(found, Rendering):
+            return replace(seen, rendering=found)
+        return replace(seen, comparison=found) if isinstance(found, tuple) else replace(seen, setback=found)
+
+    async def _prepare(self, job: Job, status: AIPerfJobStatus) -> Answer:
+        spec, results = job.stored["spec"], self._options.results
+        resolved = await asyncio.to_thread(resolve_job, spec) if has_templates(spec) else resolve_job(spec)
+        assert status.spec_hash
+        rendering = render(
+            job.stored, resolved, status.spec_hash, status.retries or 0, self._options.workload
+        )
+        if status.workload:  # only its release is left
+            return rendering
+        if results:
+            await results.check_room(rendering.sizing.results_bytes)
+        if (gate := Gate.of(AIPERF_JOB, job.stored, results)) and (refusal := await gate.refusal()):
+            return Ending(refusal.verdict, refusal.message)
+        return rendering
+
+    async def _judge(self, job: Job, status: AIPerfJobStatus) -> Answer:
+        gate = Gate.of(AIPERF_JOB, job.stored, self._options.results)
+        assert gate is not None
+        judgement, shown = await gate.judge(await gate.job_measurement(status.to_json().get("validity", [])))
+        return judgement, GateStatus.model_validate(shown)
+
+    def _forget_deleted(self, change: Change) -> None:
+        if change.old and not change.new:
+            self._background.forget(key_of(change.old))
+
+    async def _write(self, job: Job, decision: Decision) -> Object:
+        """Sends only what the decision changed, so other writers' fields stay as they are."""
+        written: Object = job.stored
+        if decision.status != job.status:
+            mark_health(status := decision.status.to_json(), self._clock.now())
+            if changes := merge_patch(job.status.to_json(), status):
+                patch = {"status": changes}
+                written = await self._client.patch(
+                    AIPERF_JOB, written, patch, lock=True, subresource="status"
+                )
+        for event in decision.events:
+            self._events.record(AIPERF_JOB, written, event.reason, event.message, warning=event.warning)
         return written

@@ -1,25 +1,26 @@
-"""The steps by which a job's status moves. Each edits a draft, which the reconciler then writes once."""
+"""A decision about a job, and the draft in which it takes shape."""
 
-import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Literal
 
-from aiperf_operator.api.job_status import TERMINAL_PHASES
+from aiperf_operator.api.conditions import Condition
+from aiperf_operator.api.job_status import AIPerfJobStatus, Attempt, StartupIssue
+from aiperf_operator.controllers.job.state import Job
 from aiperf_operator.model.run import Run
-from aiperf_operator.workload.summary import headline_fields
-from controller_runtime import Object
-from controller_runtime.meta import find_condition, format_time, parse_time, set_condition, status_of
+from aiperf_operator.workload.summary import requests_per_second
+from controller_runtime.meta import format_time, parse_time
 
-# What the results service writes while a run lasts.
-LIVE_FIELDS = ("currentPhase", "subPhase", "waitingFor", "uploadError", "liveSummary")
 MAX_ATTEMPTS_LISTED = 50
 MAX_MESSAGE = 2000
+INVALID_SPEC = "InvalidSpec"
 
 
 @dataclass(frozen=True)
 class Ending:
     reason: str
     message: str
-    phase: str = "Failed"
+    phase: Literal["Completed", "Failed", "Cancelled"] = "Failed"
 
 
 CANCELLED = Ending("Cancelled", "spec.cancel was set", "Cancelled")
@@ -27,7 +28,7 @@ CANCELLED = Ending("Cancelled", "spec.cancel was set", "Cancelled")
 
 @dataclass(frozen=True)
 class Obstacle:
-    """Why no load can start yet."""
+    """Why the job cannot go on yet."""
 
     reason: str
     message: str
@@ -43,110 +44,118 @@ class Event:
     warning: bool = False
 
 
-@dataclass
+class Action(Enum):
+    """What a decision needs done. The job is then decided again, with what that showed."""
+
+    PREPARE = auto()  # render it, and ask the results service whether it may start
+    CREATE = auto()
+    RELEASE = auto()  # the decision's status is written first
+    CONFIRM = auto()  # read the workload and its pods past the caches
+    JUDGE = auto()  # compare the run with its baseline
+    DELETE_SUPPORT = auto()
+
+
+@dataclass(frozen=True)
+class Decision:
+    status: AIPerfJobStatus
+    events: tuple[Event, ...] = ()  # recorded once the status is written
+    action: Action | None = None
+    look_again_at: float | None = None
+
+
 class Draft:
-    """The status to write, the Events to record once it is written, and when to look again."""
+    """Its status is a shallow copy of the job's, so what is nested in it is replaced and never edited."""
 
-    status: Object
-    now: float
-    events: list[Event] = field(default_factory=list)
-    deadline: float | None = None
-    # The run passed its own thresholds, and what is left is to compare it with its baseline.
-    passed_so_far: Ending | None = None
-
-    @staticmethod
-    def of(job: Object, now: float) -> "Draft":
-        status = dict(status_of(job))
-        if "attempts" in status:
-            status["attempts"] = copy.deepcopy(status["attempts"])
-        return Draft(status, now)
+    def __init__(self, job: Job, now: float) -> None:
+        self.status, self.now = job.status.model_copy(), now
+        self.events: list[Event] = []
+        self.look_again_at: float | None = None
 
     def condition(self, type_: str, value: bool, reason: str, message: str = "") -> None:
-        set_condition(self.status, type_, value, reason, message[:MAX_MESSAGE], self.now)
-
-    def drop(self, *fields: str) -> None:
-        for name in fields:
-            self.status.pop(name, None)
+        old, conditions = self.status.condition(type_), self.status.conditions or []
+        since = old.last_transition_time if old and old.status == str(value) else format_time(self.now)
+        new = Condition(
+            type=type_,
+            status="True" if value else "False",
+            reason=reason,
+            message=message[:MAX_MESSAGE],
+            last_transition_time=since,
+        )
+        self.status.conditions = [new if c is old else c for c in conditions] if old else [*conditions, new]
 
     def has_passed(self, deadline: float) -> bool:
         """If it has not, asks to be looked at again when it does."""
         if self.now < deadline:
-            self.deadline = min(deadline, self.deadline or deadline)
+            self.look_again_at = min(deadline, self.look_again_at or deadline)
         return self.now >= deadline
 
-    def open_attempt(self) -> Object | None:
-        attempts = self.status.get("attempts")
-        return attempts[-1] if attempts and "endTime" not in attempts[-1] else None
-
-    def begin_attempt(self, attempt: Object) -> None:
-        self.status["attempts"] = [*self.status.get("attempts", []), attempt][-MAX_ATTEMPTS_LISTED:]
+    def begin_attempt(self, attempt: Attempt) -> None:
+        self.status.attempts = [*(self.status.attempts or ()), attempt][-MAX_ATTEMPTS_LISTED:]
 
     def end_attempt(self, reason: str) -> None:
-        if attempt := self.open_attempt():
-            attempt.update(endTime=format_time(self.now), reason=reason)
-        if find_condition(self.status, "BenchmarkRunning"):
+        status = self.status
+        if status.attempts and (attempt := status.open_attempt):
+            ended = attempt.model_copy(update={"end_time": format_time(self.now), "reason": reason})
+            status.attempts = [*status.attempts[:-1], ended]
+        if status.condition("BenchmarkRunning"):
             self.condition("BenchmarkRunning", False, reason)
-        self.drop("startupIssue", "workers", *LIVE_FIELDS)
+        status.startup_issue = status.workers = status.live_summary = None
+        status.current_phase = status.sub_phase = status.waiting_for = status.upload_error = None
 
     def start_over(self, reason: str) -> None:
         """Nothing of the attempt that ends may pass for the next one's."""
         self.end_attempt(reason)
-        self.drop("admissionTime", "validity", "phases", "requestsCompleted", "requestsPerSecond")
+        status = self.status
+        status.admission_time = status.validity = status.phases = None
+        status.requests_completed = status.requests_per_second = None
 
     def hold(self, obstacle: Obstacle | None) -> Ending | None:
         """Shows what the job waits for. Returns an ending once it has waited long enough."""
-        shown = self.status.get("startupIssue", {})
+        shown, self.status.startup_issue = self.status.startup_issue, None
         if obstacle is None:
-            self.drop("startupIssue")
             return None
-        since = (
-            shown["firstObservedTime"] if shown.get("reason") == obstacle.reason else format_time(self.now)
-        )
-        if shown.get("reason") != obstacle.reason:
+        since = shown.first_observed_time if shown and shown.reason == obstacle.reason else None
+        if since is None:
+            since = format_time(self.now)
             self.events.append(Event(obstacle.reason, obstacle.message, warning=True))
-        self.status["startupIssue"] = {
-            "reason": obstacle.reason,
-            "message": obstacle.message[:MAX_MESSAGE],
-            "category": obstacle.category,
-            "firstObservedTime": since,
-            "terminalAfterThreshold": obstacle.patience is not None,
-            **({"podName": obstacle.pod} if obstacle.pod else {}),
-        }
+        self.status.startup_issue = StartupIssue(
+            reason=obstacle.reason,
+            message=obstacle.message[:MAX_MESSAGE],
+            category=obstacle.category,
+            pod_name=obstacle.pod or None,
+            first_observed_time=since,
+            terminal_after_threshold=obstacle.patience is not None,
+        )
         if obstacle.patience is not None and self.has_passed(parse_time(since) + obstacle.patience):
             return Ending(obstacle.reason, obstacle.message)
         return None
 
     def record_figures(self, run: Run) -> None:
-        if run.summary:
-            self.status |= {
-                "summary": run.summary.to_json(),
-                "partial": run.partial,
-                **headline_fields(run.summary),
-            }
+        status, summary = self.status, run.summary
+        if summary:
+            status.summary, status.partial = summary.to_json(), run.partial
+            status.requests_completed = summary.total
+            status.requests_per_second = requests_per_second(summary)
         if run.steady:
-            self.status["steady"] = run.steady.to_json()
+            status.steady = run.steady.to_json()
 
     def finish(self, ending: Ending) -> None:
         self.end_attempt(ending.reason)
-        self.status |= {
-            "phase": ending.phase,
-            "reason": ending.reason,
-            "completionTime": format_time(self.now, micro=True),
-        }
-        if ending.phase == "Failed":
-            self.status["error"] = ending.message[:MAX_MESSAGE]
+        status, failed = self.status, ending.phase == "Failed"
+        status.phase, status.reason = ending.phase, ending.reason
+        status.completion_time = format_time(self.now, micro=True)
+        if failed:
+            status.error = ending.message[:MAX_MESSAGE]
+        if ending.reason == INVALID_SPEC:
+            self.condition("ConfigValid", False, ending.reason, ending.message)
         self.condition("Complete", ending.phase == "Completed", ending.reason, ending.message)
-        self.condition("Failed", ending.phase == "Failed", ending.reason, ending.message)
-        self.events.append(Event(ending.reason, ending.message, warning=ending.phase == "Failed"))
-        self.deadline = None
+        self.condition("Failed", failed, ending.reason, ending.message)
+        self.events.append(Event(ending.reason, ending.message, warning=failed))
+        self.look_again_at = None
 
 
-def is_terminal(status: Object) -> bool:
-    return status.get("phase") in TERMINAL_PHASES
-
-
-def requested_stop(job: Object) -> Ending | None:
+def requested_stop(job: Job) -> Ending | None:
     """The monitor records a stop in status, since the spec that caused it can be edited back."""
-    if stop := status_of(job).get("stop"):
-        return CANCELLED if stop["reason"] == CANCELLED.reason else Ending(stop["reason"], stop["message"])
-    return CANCELLED if job["spec"].get("cancel") is True else None
+    if stop := job.status.stop:
+        return CANCELLED if stop.reason == CANCELLED.reason else Ending(stop.reason, stop.message)
+    return CANCELLED if job.spec.cancel else None

@@ -31,11 +31,13 @@ def server_count(logs):
 async def test_the_demo_job_passes_and_its_counts_are_the_servers(jobs, server_count, open_store):
     spec = yaml.safe_load((SAMPLES / "job-llama.yaml").read_text())["spec"]
     before = server_count("llamacpp:tokens_predicted_total")
-    status = await jobs.run(spec, "Completed")
+    status = await jobs.run(spec, "Completed", timeout=270)
 
     summary = status["summary"]
     assert (summary["total_requests"], summary["error_rate"], status["partial"]) == (12, 0, False)
     assert server_count("llamacpp:tokens_predicted_total") - before == 12 * 16
+    assert (summary["output_sequence_length"]["min"], summary["output_sequence_length"]["max"]) == (16, 16)
+    assert "OutputLengthMissed" not in [finding["reason"] for finding in status.get("validity", [])]
     assert 0 < summary["time_to_first_token"]["p50"] < summary["request_latency"]["p50"]
     records = open_store().files()["profile_export.jsonl"].splitlines()
     lengths = [json.loads(record)["metrics"]["usage_completion_tokens"]["value"] for record in records]

@@ -15,6 +15,7 @@ from aiperf_operator.api.job_spec import AIPerfJobSpec
 from aiperf_operator.api.normalize import PATH, normalize_benchmark, path_as_written
 from aiperf_operator.api.notes import benchmark_notes, environment_notes
 from aiperf_operator.api.predicted_findings import predicted_findings, unmeasurable
+from aiperf_operator.api.size_limits import oversized
 from aiperf_operator.api.sweep_spec import AIPerfSweepSpec
 from aiperf_operator.api.templates.render import find_templates, render
 from aiperf_operator.api.templates.syntax import MAX_RENDERED_BYTES
@@ -60,6 +61,7 @@ def resolve_job(spec: dict[str, Any]) -> ResolvedJob:
     except SpecError as error:
         problems += (replace(p, path=path_as_written(p.path, written)) for p in error.problems)
     if not problems:
+        problems += (replace(p, path=path_as_written(p.path, written)) for p in oversized(benchmark))
         problems += unmeasurable(((path, f.metric_tag) for path, f in job.thresholds.figures()), benchmark)
     if problems:
         raise SpecError(problems)

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from aiperf_operator.api.benchmark import Benchmark
+from aiperf_operator.api.errors import Problem, SpecError
 from aiperf_operator.api.job_spec import AIPerfJobSpec
+from aiperf_operator.api.normalize import PATH
 from aiperf_operator.api.phases import Phase
+from aiperf_operator.api.size_limits import MAX_PROCESSES
 from controller_runtime import Object
 
-MIB, GIB = 2**20, 2**30
+MIB, GIB, EIB = 2**20, 2**30, 2**60
 WORKERS_PER_POD = 10
 # What one worker process carries with room to spare.
 REQUESTS_PER_WORKER_SECOND = 200
@@ -62,6 +65,9 @@ def size(spec: AIPerfJobSpec, benchmark: Benchmark, entries: int) -> Sizing:
         for phase in benchmark.phases
     )
     workers = runtime.workers or max(math.ceil(demand), runtime.workers_min or 1)
+    if workers >= MAX_PROCESSES:
+        cause = f"needs {workers:,} workers, and a job must have fewer than {MAX_PROCESSES:,}"
+        raise SpecError([Problem(PATH, cause, "Lower the load, or raise connectionsPerWorker.")])
     pods = math.ceil(workers / (runtime.workers_per_pod or WORKERS_PER_POD))
     per_pod = math.ceil(workers / pods)  # the engine needs equal pods
     processors = runtime.record_processors_per_pod or math.ceil((runtime.record_processors or workers) / pods)
@@ -74,6 +80,9 @@ def size(spec: AIPerfJobSpec, benchmark: Benchmark, entries: int) -> Sizing:
     raw = requests * (input_tokens(benchmark) * 5 + tokens * 250) if benchmark.artifacts.raw else 0
     stored = raw + (0 if benchmark.artifacts.records is False else results)
     results += raw
+    if results + prompts > EIB:
+        cause = "its prompts and records would take more than 1 EiB"
+        raise SpecError([Problem(PATH, cause, "Send fewer or shorter requests.")])
 
     workers_millicores = math.ceil(min(demand, workers) / pods * 1000)
     workers_memory = (per_pod + processors) * PROCESS_MEMORY

@@ -77,6 +77,7 @@ async def test_no_pod_can_start_until_status_records_the_workload(servers, proxy
         (job_spec(benchmark={"datasets": [{"name": "a"}]}), "'dataset' cannot be used with 'datasets'"),
         (job_spec(endpoint={"apiKey": "sk-canary"}), "secretKeyRef"),
         (job_spec(load={"requests": "{{ nowhere }}"}), "nowhere"),
+        (job_spec(load={"requests": 2**63 - 1}), "must be at most"),
         (job_spec(podTemplate={"tolerations": [{"keey": "gpu"}]}), "keey"),
         (job_spec(podTemplate={"volumeMounts": [{"name": "absent", "mountPath": "/x"}]}), "absent"),
     ],

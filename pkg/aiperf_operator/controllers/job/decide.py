@@ -55,6 +55,14 @@ def decide(seen: Observation, now: float, patience: float) -> Decision:
     return Decision(draft.status, tuple(draft.events), action, draft.look_again_at)
 
 
+def give_up(job: Job, ending: Ending, now: float) -> Decision:
+    """For a job that could not be decided. It reads as little of the job as it can."""
+    draft = Draft(job, now)
+    _acknowledge_spec(job, draft)
+    draft.finish(ending)
+    return Decision(draft.status, tuple(draft.events))
+
+
 def _acknowledge_spec(job: Job, draft: Draft) -> None:
     if job.state is State.NEW or job.status.observed_generation != job.stored["metadata"]["generation"]:
         status = job.status.to_json()

@@ -11,22 +11,13 @@ from aiperf_operator.service.client import ResultsUnavailable
 from aiperf_operator.workload import observed
 from aiperf_runner.outcome import Reason
 from controller_runtime import Object
-from controller_runtime.errors import BadRequest, Forbidden, Invalid, TooLarge, WebhookUnavailable
+from controller_runtime.errors import BadRequest, Invalid, KubernetesError, TooLarge
 from controller_runtime.meta import condition_is_true, find_condition, is_deleting, key_of, status_of, uid_of
 
 EVICTED = "Evicted"
 # Attaching a disk or a network can fail for some minutes and then work.
 SLOW_FACTOR = 7
-SETBACKS = (
-    SpecError,
-    Invalid,
-    BadRequest,
-    TooLarge,
-    Forbidden,
-    WebhookUnavailable,
-    ResultsUnavailable,
-    NameTaken,
-)
+INTERNAL_ERROR = "InternalError"
 
 _IMAGE = ("ImagePullFailed", "ImagePull", "check spec.image and podTemplate.imagePullSecrets")
 _CONFIG = ("ContainerConfigError", "ContainerConfig", "check podTemplate")
@@ -48,7 +39,7 @@ _REFUSALS = (  # the first that matches; OpenShift's refusal also speaks of a Se
 
 
 def explain_error(error: Exception, action: Action, options: OperatorOptions) -> Obstacle | Ending:
-    """Of one of SETBACKS. What waiting cannot cure is an ending."""
+    """What waiting cannot cure is an ending."""
     if isinstance(error, SpecError):
         return Ending(INVALID_SPEC, str(error))
     if isinstance(error, Invalid | BadRequest | TooLarge):
@@ -63,8 +54,18 @@ def explain_error(error: Exception, action: Action, options: OperatorOptions) ->
         return Obstacle(Reason.RESULTS_UNAVAILABLE.value, f"{effect}: {error}", "Results", patience)
     if isinstance(error, NameTaken):
         return Obstacle("NameTaken", str(error), "Workload", options.startup_grace_seconds)
+    if not isinstance(error, KubernetesError | OSError):
+        return explain_bug(error)
     reason = "QuotaExceeded" if "quota" in str(error) else "WorkloadRefused"
     return Obstacle(reason, str(error), "Workload", options.startup_grace_seconds)
+
+
+def explain_bug(error: Exception) -> Ending:
+    """Without the error's own text, which may quote another tenant's data."""
+    advice = "please report this with the manager's log and the job's manifest"
+    return Ending(
+        INTERNAL_ERROR, f"the operator could not handle this job ({type(error).__name__}); {advice}"
+    )
 
 
 def find_obstacle(

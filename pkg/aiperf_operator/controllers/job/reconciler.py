@@ -3,16 +3,18 @@
 import asyncio
 from dataclasses import replace
 
+import structlog
+
 from aiperf_operator.api.baseline import GateStatus
-from aiperf_operator.api.job_status import AIPerfJobStatus
+from aiperf_operator.api.job_status import TERMINAL_PHASES, AIPerfJobStatus
 from aiperf_operator.api.resolve import has_templates, resolve_job
 from aiperf_operator.compat.nvidia import leftovers as nvidia
 from aiperf_operator.controllers.background import Background
 from aiperf_operator.controllers.edits import mark_health
 from aiperf_operator.controllers.gate import Gate
 from aiperf_operator.controllers.job import launch
-from aiperf_operator.controllers.job.decide import BLOCKED_RETRY_SECONDS, decide
-from aiperf_operator.controllers.job.diagnosis import SETBACKS, explain_error
+from aiperf_operator.controllers.job.decide import BLOCKED_RETRY_SECONDS, decide, give_up
+from aiperf_operator.controllers.job.diagnosis import INTERNAL_ERROR, explain_bug, explain_error
 from aiperf_operator.controllers.job.observer import Comparison, Observation, Observer, workload_kind
 from aiperf_operator.controllers.job.state import Job, State
 from aiperf_operator.controllers.job.status import Action, Decision, Ending, Obstacle
@@ -21,11 +23,24 @@ from aiperf_operator.controllers.stores import Stores
 from aiperf_operator.kinds import AIPERF_JOB
 from aiperf_operator.workload.render import Rendering, render
 from controller_runtime import Change, Key, Manager, Object, Result, Rule
-from controller_runtime.errors import NotFound
+from controller_runtime.errors import (
+    BadRequest,
+    Forbidden,
+    Invalid,
+    KubernetesError,
+    NotFound,
+    TooLarge,
+    WebhookUnavailable,
+)
 from controller_runtime.meta import key_of, merge_patch, uid_of
 
 # `finalizers`: where admission checks owner references, setting blockOwnerDeletion needs it.
 RBAC = (Rule(AIPERF_JOB, "patch", "status"), Rule(AIPERF_JOB, "update", "finalizers"))
+
+log = structlog.get_logger()
+
+MALFORMED = (Invalid, BadRequest, TooLarge)
+REFUSALS = (*MALFORMED, Forbidden, WebhookUnavailable, launch.NameTaken)
 
 Answer = Rendering | Comparison | Obstacle | Ending
 
@@ -41,22 +56,33 @@ class JobReconciler:
         manager.on_stop(self._background.close)
 
     async def reconcile(self, job: Job, stored: Object) -> Result | None:
-        seen = self.observer.cached(job)
         try:
-            if job.state is State.NEW and await nvidia.was_started_by_nvidia(self._client, stored):
-                seen = replace(seen, started_by_nvidia=True)
-            while action := (decision := self._decide(seen)).action:
-                if action is Action.RELEASE:
-                    seen = replace(seen, job=Job.model_validate(await self._write(seen.job, decision)))
-                try:
-                    seen = await self._act(action, decision.status, replace(seen, done=seen.done | {action}))
-                except SETBACKS as error:
-                    if action in (Action.CONFIRM, Action.DELETE_SUPPORT):
-                        raise
-                    seen = replace(seen, setback=explain_error(error, action, self._options))
-            await nvidia.remove_finalizer(self._client, AIPERF_JOB, await self._write(seen.job, decision))
+            return await self._reconcile(job)
         except NotFound:  # it was deleted meanwhile, which brings another reconcile
             return None
+        except Exception as error:
+            may_pass = isinstance(error, KubernetesError | OSError) and not isinstance(error, MALFORMED)
+            if may_pass or job.status.phase in TERMINAL_PHASES:
+                raise
+            log.exception("Gave up on a job")  # a retry would raise the same, and its user would never know
+            await self._write(job, give_up(job, explain_bug(error), self._clock.now()))
+            return None
+
+    async def _reconcile(self, job: Job) -> Result:
+        seen, stored = self.observer.cached(job), job.stored
+        if job.state is State.NEW and await nvidia.was_started_by_nvidia(self._client, stored):
+            seen = replace(seen, started_by_nvidia=True)
+        while action := (decision := self._decide(seen)).action:
+            if action is Action.RELEASE:
+                seen = replace(seen, job=Job.model_validate(await self._write(seen.job, decision)))
+            seen = replace(seen, done=seen.done | {action})
+            try:
+                seen = await self._act(action, decision.status, seen)
+            except REFUSALS as error:
+                if action not in (Action.CREATE, Action.RELEASE):
+                    raise
+                seen = replace(seen, setback=explain_error(error, action, self._options))
+        await nvidia.remove_finalizer(self._client, AIPERF_JOB, await self._write(seen.job, decision))
         if decision.status.completion_time or (Action.RELEASE in seen.done and not seen.setback):
             self._background.forget(key_of(stored))
         return Result(decision.look_again_at and decision.look_again_at - self._clock.now())
@@ -90,8 +116,10 @@ class JobReconciler:
         async def answer() -> tuple[Answer, float]:
             try:
                 found = await (self._prepare if action is Action.PREPARE else self._judge)(job, status)
-            except SETBACKS as error:
+            except Exception as error:
                 found = explain_error(error, action, self._options)
+                if found.reason == INTERNAL_ERROR:
+                    log.exception("Gave up on a job")
             return found, self._clock.now()
 
         if not (task := self._background.poll(key, question, answer)):

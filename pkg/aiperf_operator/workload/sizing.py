@@ -29,6 +29,8 @@ REQUEST_MEMORY, TOKEN_MEMORY = 2000, 16
 REQUEST_DISK, TOKEN_DISK = 2500, 18
 PROMPT_TOKEN_BYTES = 16  # a prepared prompt is held in memory, in the dataset file and in inputs.json
 PROCESS_MEMORY = 256 * MIB
+# With a worker and a processor, this leaves a sixth to spare over the 1,092 MiB that NVIDIA's image takes.
+ONE_POD_MEMORY = 768 * MIB
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,9 @@ def size(spec: AIPerfJobSpec, benchmark: Benchmark, entries: int) -> Sizing:
     workers_memory = (per_pod + processors) * PROCESS_MEMORY
     if pods == 1:
         leader = PodSize(
-            500 + workers_millicores, 512 * MIB + workers_memory + records_memory + prompts, results + prompts
+            500 + workers_millicores,
+            ONE_POD_MEMORY + workers_memory + records_memory + prompts,
+            results + prompts,
         )
     else:  # each service is a process of its own, and shares no memory with the others
         millicores = 500 + min(math.ceil(demand) * 25, 3500)

@@ -71,11 +71,11 @@ def test_any_worker_count_fits_equal_pods_with_less_than_one_to_spare_in_each(wo
 @pytest.mark.parametrize(
     ("fields", "expected"),
     [
-        ({}, {"requests": {"cpu": "540m", "memory": "1025Mi"}}),
+        ({}, {"requests": {"cpu": "540m", "memory": "1281Mi"}}),
         ({"resourceMode": "none"}, {}),
         (
             {"resourceMode": "guaranteed"},
-            {side: {"cpu": "2", "memory": "1025Mi"} for side in ("requests", "limits")},
+            {side: {"cpu": "2", "memory": "1281Mi"} for side in ("requests", "limits")},
         ),
         (
             {"resources": {"limits": {"memory": "900Mi"}}},
@@ -97,7 +97,7 @@ def test_a_soak_gets_memory_scratch_space_and_a_plea_to_autoscalers():
     requests = template["spec"]["containers"][0]["resources"]["requests"]
     assert (requests["ephemeral-storage"], requests["memory"], soak.plan.digest_latencies) == (
         "11Gi",
-        "4011Mi",
+        "4267Mi",
         True,
     )
     assert template["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/safe-to-evict"] == "false"

@@ -5,10 +5,12 @@ import os
 
 import pytest
 
-from aiperf_operator.kinds import JOB_SET
+from aiperf_operator.kinds import AIPERF_JOB, JOB_SET
 from aiperf_runner.plan import FIRST_POD_VARIABLE
+from controller_runtime import Selection
 from controller_runtime.envtest import open_crd
 from controller_runtime.kinds import CONFIG_MAP, JOB, NETWORK_POLICY
+from controller_runtime.meta import controller_reference, key_of
 from test.utils.jobs import job_spec
 from test.utils.node import finished
 from test.utils.waiting import eventually
@@ -16,11 +18,27 @@ from test.utils.waiting import eventually
 pytestmark = [pytest.mark.pre_merge, pytest.mark.gpu_0, pytest.mark.integration, pytest.mark.timeout(90)]
 
 
-async def test_a_jobset_runs_to_a_verdict_with_leader_and_workers_sized_apart(
-    apiserver, servers, jobs, node, tmp_path
-):
+@pytest.fixture(autouse=True)
+def jobset_crd(apiserver, tmp_path):
     (tmp_path / "crd.json").write_text(json.dumps(open_crd(JOB_SET.api_version, JOB_SET.kind)))
     apiserver.install_crds("--force-conflicts", "-f", os.environ.get("JOBSET_CRD", tmp_path / "crd.json"))
+
+
+async def test_only_the_jobset_of_what_nvidias_operator_started_is_deleted(servers, jobs, node, client):
+    for name, phase in (("started", "Running"), ("ended", "Completed")):
+        job = await jobs.create(job_spec(), name)
+        await node.set_status(job, AIPERF_JOB, phase=phase)
+        metadata = {"namespace": jobs.namespace, "name": f"aiperf-{name}"}
+        owners = {"ownerReferences": [controller_reference(AIPERF_JOB, job)]}
+        await client.create(JOB_SET, {"metadata": metadata | owners, "spec": {}})
+    await servers.manager()
+    await jobs.reaches("Failed", "started")
+    assert [key_of(each).name for each in await client.list(JOB_SET, Selection(jobs.namespace))] == [
+        "aiperf-ended"
+    ]
+
+
+async def test_a_jobset_runs_to_a_verdict_with_leader_and_workers_sized_apart(servers, jobs, node):
     await servers.manager("--jobset")
     name = "n" * 63
     await jobs.create(job_spec(load={"concurrency": 1500, "requests": 3000}, ttlSecondsAfterFinished=0), name)

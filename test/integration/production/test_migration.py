@@ -89,6 +89,11 @@ async def test_nothing_runs_twice_and_everything_can_be_deleted(
     await client.delete(AIPERF_JOB, await jobs.get("deleted"))
     assert NVIDIA_FINALIZER in (await jobs.get("deleted"))["metadata"]["finalizers"]
 
+    def jobsets_by_owner():
+        listed = json.loads(apiserver.kubectl(f"-n={namespace}", "get", "jobsets", "-o=json").stdout)
+        return {each["metadata"]["ownerReferences"][0]["name"] for each in listed["items"]}
+
+    assert jobsets_by_owner() >= {"started", "sweep"}
     apiserver.install_crds("--force-conflicts", "-k", ROOT / "config/default")
     manager = await servers.manager()
 
@@ -96,6 +101,7 @@ async def test_nothing_runs_twice_and_everything_can_be_deleted(
     assert (await jobs.reaches("Failed", "started"))["reason"] == "StartedByAnotherOperator"
     await eventually(lambda: sweep_has("reason"))
     assert (await sweep_status())["reason"] == "StartedByAnotherOperator"
+    assert jobsets_by_owner().isdisjoint({"started", "sweep"})
     apiserver.kubectl(f"-n={namespace}", "wait", "--for=delete", "aiperfjob/deleted", "--timeout=30s")
     for name, before in ended.items():
         after = await jobs.status(name)

@@ -71,6 +71,7 @@ class JobReconciler:
     async def _reconcile(self, job: Job) -> Result:
         seen, stored = self.observer.cached(job), job.stored
         if job.state is State.NEW and await nvidia.was_started_by_nvidia(self._client, stored):
+            await nvidia.delete_jobsets(self._client, stored)
             seen = replace(seen, started_by_nvidia=True)
         while action := (decision := self._decide(seen)).action:
             if action is Action.RELEASE:

@@ -98,6 +98,7 @@ class SweepReconciler:
 
     async def _go_on(self, sweep: Object) -> State:
         if await nvidia.was_started_by_nvidia(self._client, sweep):
+            await nvidia.delete_jobsets(self._client, sweep)
             return await self._abandon(sweep, "Failed", nvidia.REASON, nvidia.MESSAGE)
         if "specHash" not in status_of(sweep):
             return Waiting(wake_at=AT_ONCE)  # the status must name the spec before anything follows from it

@@ -25,6 +25,7 @@ from controller_runtime.meta import controller_reference, key_of, uid_of
 # Leaves room for what JobSet appends to make a pod's name.
 MAX_WORKLOAD_NAME = 42
 MAX_ENDPOINTS_LISTED = 16
+MAX_INT32 = 2**31 - 1
 LEADER_JOB, WORKERS_JOB = "controller", "workers"  # in a JobSet; NVIDIA's names
 SUPPORT_KINDS = (CONFIG_MAP, SERVICE, NETWORK_POLICY)
 
@@ -128,10 +129,14 @@ def _job_spec(template: Callable[..., Object], sizing: Sizing, service: str) -> 
 def _jobset_spec(template: Callable[..., Object], sizing: Sizing) -> Object:
     jobs = {LEADER_JOB: _job_without_restarts(template(sizing.leader), indexes=1)}
     if sizing.worker_pods:
-        jobs[WORKERS_JOB] = _job_without_restarts(
-            template(sizing.worker, env={FIRST_POD_VARIABLE: "1"}), sizing.worker_pods
-        )
+        workers = template(sizing.worker, env={FIRST_POD_VARIABLE: "1"})
+        # JobSet answers a failed Job by deleting the others, which would cut the leader's upload short, and
+        # no failurePolicy ignores one. So this Job never fails. A replaced worker is given no load to send.
+        jobs[WORKERS_JOB] = _job_without_restarts(workers, sizing.worker_pods) | {"backoffLimit": MAX_INT32}
+        del jobs[WORKERS_JOB]["backoffLimitPerIndex"]
     return {
+        "successPolicy": {"operator": "All", "targetReplicatedJobs": [LEADER_JOB]},
+        "failurePolicy": {"maxRestarts": 0},
         "network": {"enableDNSHostnames": True, "publishNotReadyAddresses": True},
         "replicatedJobs": [
             {"name": name, "replicas": 1, "template": {"spec": job}} for name, job in jobs.items()

@@ -48,6 +48,10 @@ async def test_a_jobset_runs_to_a_verdict_with_leader_and_workers_sized_apart(se
     leader, workers = (each["template"]["spec"] for each in jobset["spec"]["replicatedJobs"])
     leading, working = (each["template"]["spec"]["containers"][0] for each in (leader, workers))
     assert (leader["completions"], workers["completions"]) == (1, 2)
+    # Only the leader's end may end the JobSet, and nothing may start it again.
+    assert (workers["backoffLimit"], workers.get("backoffLimitPerIndex")) == (2**31 - 1, None)
+    assert (leader["backoffLimitPerIndex"], jobset["spec"]["failurePolicy"]) == (0, {"maxRestarts": 0})
+    assert jobset["spec"]["successPolicy"]["targetReplicatedJobs"] == ["controller"]
     assert leading["resources"] != working["resources"]
     assert {"name": FIRST_POD_VARIABLE, "value": "1"} in working["env"]
     # JobSet's controller would make these.

@@ -46,7 +46,9 @@ def follow(seen: Observation, draft: Draft, patience: float) -> Ending | None:
         ending = Ending(outcome.reason, outcome.message) if outcome and spoke else stop or explain_end(pod)
         if ending.reason == Reason.WORKER_LOST:
             # Under cgroup v2 an OOM kill takes the worker's runner too, so only its pod can tell.
-            ends = (explain_end(each) for each in seen.pods if not observed.is_leader(each))
+            ends = (
+                explain_end(each) for each in (*seen.pods, *seen.departed) if not observed.is_leader(each)
+            )
             ending = next((each for each in ends if each.reason == Reason.OOM_KILLED), ending)
     else:
         ending = _show_progress(seen, seen.workload, draft, pod, patience)

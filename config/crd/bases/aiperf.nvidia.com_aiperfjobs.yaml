@@ -1186,6 +1186,11 @@ spec:
                 type: array
                 items:
                   type: string
+              sharedWith:
+                description: UIDs of other jobs whose load reached one of them during this run.
+                type: array
+                items:
+                  type: string
               startTime:
                 description: When the workload was created.
                 type: string

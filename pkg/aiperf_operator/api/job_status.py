@@ -98,6 +98,9 @@ class AIPerfJobStatus(StatusModel):
     job_set_name: str | None = optional("Name of the workload, under NVIDIA's name for the field.")
     workload: Workload | None = optional("The Job or JobSet that runs the benchmark.")
     endpoints: list[str] | None = optional("The servers under test, as host:port/path.")
+    shared_with: list[str] | None = optional(
+        "UIDs of other jobs whose load reached one of them during this run."
+    )
     start_time: str | None = optional("When the workload was created.")
     admission_time: str | None = optional(
         "When the present attempt was allowed to run; timeoutSeconds counts from here."

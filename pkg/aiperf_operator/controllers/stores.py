@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from aiperf_operator.api import names
+from aiperf_operator.controllers.sharing import loaded_endpoints, uid_if_sent_no_load
 from aiperf_operator.kinds import AIPERF_JOB, JOB_SET
 from aiperf_operator.workload.observed import slim_pod, slim_workload
 from controller_runtime import Key, Kind, Manager, Object, Rule, Store
@@ -13,7 +14,8 @@ RBAC = tuple(Rule(kind, "list watch") for kind in (AIPERF_JOB, JOB, JOB_SET, POD
 
 BY_JOB = "job"  # workloads and pods, by their AIPerfJob's UID
 BY_SUBJECT = "subject"  # warnings, by the Key of what they are about
-RUNNING_BY_ENDPOINT = "endpoint"
+BY_LOADED_ENDPOINT = "endpoint"
+SENT_NO_LOAD = "idle"  # jobs, by their UID
 # The only sign of a missing ServiceAccount or volume, of a refusal, and of a node that cannot run the pod.
 WARNING_REASONS = ("FailedCreate", "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
 
@@ -39,7 +41,8 @@ def make_stores(manager: Manager, *, jobsets: bool) -> Stores:
             for reason in WARNING_REASONS
         ],
     )
-    stores.jobs.add_index(RUNNING_BY_ENDPOINT, running_endpoints)
+    stores.jobs.add_index(BY_LOADED_ENDPOINT, loaded_endpoints)
+    stores.jobs.add_index(SENT_NO_LOAD, uid_if_sent_no_load)
     for store in (stores.pods, *stores.workloads.values()):
         store.add_index(BY_JOB, lambda obj: [labels_of(obj)[names.JOB_UID_LABEL]])
     for store in stores.warnings:
@@ -58,11 +61,6 @@ def slim_resource(resource: Object) -> Object:
 def job_key(child: Object) -> list[Key]:
     """The AIPerfJob of a workload or a pod."""
     return [Key(key_of(child).namespace, labels_of(child).get(names.JOB_ID_LABEL, ""))]
-
-
-def running_endpoints(job: Object) -> list[str]:
-    status = status_of(job)
-    return list(status.get("endpoints", ())) if status.get("phase") == "Running" else []
 
 
 def subject_of(warning: Object) -> Key:

@@ -310,3 +310,43 @@ async def test_a_run_that_came_and_went_unseen_is_judged_by_its_stored_outcome(m
     await servers.start(manager)
     status = await jobs.reaches("Completed")
     assert (status["summary"]["total_requests"], status["attempts"][0]["podUID"]) == (40, "a-pod")
+
+
+async def test_with_no_results_service_a_job_that_turns_out_to_have_only_waited_is_not_held_against_another(
+    start, jobs, node
+):
+    pods = {name: await start(name) for name in ("runs", "waits")}
+    await jobs.until(lambda status: "validity" in status, "runs")
+    await node.end_pod(pods["waits"], Outcome("EndpointUnreachable", "it does not serve the model"))
+    assert "validity" not in await jobs.reaches("Failed", "waits")
+    await node.end_pod(pods["runs"], finished())
+    assert condition(await jobs.reaches("Completed", "runs"), "Valid")[1] == "NoFindings"
+
+
+async def test_with_a_results_service_only_load_that_overlaps_is_shared(servers, jobs, node):
+    await servers.manager(f"--results-url={(await servers.results()).url}")
+    pods = {}
+
+    async def report(name, sub_phase):
+        if name not in pods:
+            await jobs.create(job_spec(), name)
+            pods[name] = await node.start_pod(await jobs.released_workload(name))
+            await jobs.reaches("Running", name)
+        await node.set_status(await jobs.get(name), AIPERF_JOB, subPhase=sub_phase)
+
+    async def validity_at_the_end(name):
+        await node.end_pod(pods[name], finished())
+        return condition(await jobs.reaches("Completed", name), "Valid")[1]
+
+    await report("second", "waiting_for_endpoint")
+    await report("first", "profiling")
+    await jobs.until(lambda status: "sharedWith" in status, "first")
+    await report("first", "shutdown")
+    await report("second", "profiling")
+    assert await validity_at_the_end("first") == "NoFindings"
+    await report("too-short-to-be-seen", "configuring")
+    assert await validity_at_the_end("too-short-to-be-seen") == "SharedEndpoint"
+    assert "validity" not in await jobs.status("second")
+    await report("third", "profiling")
+    await jobs.until(lambda status: "validity" in status, "second")
+    assert await validity_at_the_end("third") == "SharedEndpoint"

@@ -4,7 +4,8 @@ from aiperf_operator.controllers.job.monitor import Monitor
 from aiperf_operator.controllers.job.reconciler import JobReconciler
 from aiperf_operator.controllers.job.state import Job
 from aiperf_operator.controllers.options import OperatorOptions
-from aiperf_operator.controllers.stores import Stores, job_key, running_endpoints
+from aiperf_operator.controllers.sharing import loaded_endpoints
+from aiperf_operator.controllers.stores import Stores, job_key
 from controller_runtime import Manager, typed
 from controller_runtime.predicates import changed
 
@@ -23,4 +24,6 @@ def setup(manager: Manager, stores: Stores, options: OperatorOptions) -> None:
             controller.watches(children, job_key)
     for warnings in stores.warnings:
         jobs.watches(warnings, reconciler.observer.jobs_warned_by)
-    jobs.watches(stores.jobs, reconciler.observer.rivals_of, changed(running_endpoints))
+    jobs.watches(
+        stores.jobs, lambda job: reconciler.observer.rivals_of(job).values(), changed(loaded_endpoints)
+    )

@@ -10,13 +10,14 @@ from aiperf_operator.api.baseline import GateStatus
 from aiperf_operator.api.job_status import TERMINAL_PHASES
 from aiperf_operator.controllers.job.state import Job
 from aiperf_operator.controllers.job.status import Action, Ending, Obstacle
+from aiperf_operator.controllers.sharing import Sharing, loaded_endpoints
 from aiperf_operator.controllers.stores import (
     BY_JOB,
+    BY_LOADED_ENDPOINT,
     BY_SUBJECT,
-    RUNNING_BY_ENDPOINT,
+    SENT_NO_LOAD,
     Stores,
     job_key,
-    running_endpoints,
     subject_of,
 )
 from aiperf_operator.kinds import JOB_SET
@@ -39,7 +40,7 @@ class Observation:
     pods: Sequence[Object] = ()
     departed: Sequence[Object] = ()  # the last state of pods deleted while we watched
     warnings: Sequence[Object] = ()
-    rivals: Sequence[Key] = ()  # other jobs that are running against the same endpoint
+    sharing: Sharing | None = None
     started_by_nvidia: bool = False
     # This reconcile's actions, and what came of them.
     done: frozenset[Action] = frozenset()
@@ -74,7 +75,9 @@ class Observer:
         pods = pods_of(recorded.name, self._stores.pods.by_index(BY_JOB, uid))
         departed = pods_of(recorded.name, self._departed.get(uid, ()))
         warnings = self._warnings(workload, pods) if workload else []
-        return Observation(job, workload, pods, departed, warnings, self.rivals_of(job.stored))
+        return Observation(
+            job, workload, pods, departed, warnings, self._sharing(job) if pods or departed else None
+        )
 
     async def live(self, seen: Observation) -> Observation:
         """Caches of different kinds lag by different amounts, so no job fails on their word alone."""
@@ -95,12 +98,21 @@ class Observer:
         stores = (self._stores.pods, *self._stores.workloads.values())
         return [job_key(child)[0] for store in stores for key in keys if (child := store.get(key))]
 
-    def rivals_of(self, job: Object) -> list[Key]:
-        endpoints = status_of(job).get("endpoints", ())
-        running = (
-            other for each in endpoints for other in self._stores.jobs.by_index(RUNNING_BY_ENDPOINT, each)
+    def rivals_of(self, job: Object) -> dict[str, Key]:
+        endpoints, jobs = status_of(job).get("endpoints", ()), self._stores.jobs
+        others = (other for each in endpoints for other in jobs.by_index(BY_LOADED_ENDPOINT, each))
+        return {
+            uid_of(each): key_of(each)
+            for each in others
+            if loaded_endpoints(each) and uid_of(each) != uid_of(job)
+        }
+
+    def _sharing(self, job: Job) -> Sharing:
+        cleared = (
+            uid for uid in job.status.shared_with or () if self._stores.jobs.by_index(SENT_NO_LOAD, uid)
         )
-        return sorted({key_of(other) for other in running if running_endpoints(other)} - {key_of(job)})
+        sends_load = bool(loaded_endpoints(job.stored))
+        return Sharing(key_of(job.stored), sends_load, self.rivals_of(job.stored), frozenset(cleared))
 
     def _warnings(self, workload: Object, pods: list[Object]) -> list[Object]:
         namespace, name = key_of(workload)

@@ -8,14 +8,16 @@ from aiperf_operator.api.common_spec import Thresholds
 from aiperf_operator.api.job_status import AIPerfJobStatus, Attempt, Workers
 from aiperf_operator.controllers.job.diagnosis import EVICTED, explain_end, find_obstacle
 from aiperf_operator.controllers.job.observer import Observation
+from aiperf_operator.controllers.job.state import State
 from aiperf_operator.controllers.job.status import CANCELLED, Draft, Ending, Event, requested_stop
 from aiperf_operator.controllers.job.verdict import measured_run, verdict
+from aiperf_operator.controllers.sharing import ENDED_BEFORE_LOAD, note_sharing
 from aiperf_operator.model.findings import Flaw
 from aiperf_operator.model.run import Run
 from aiperf_operator.workload import observed
 from aiperf_operator.workload.pod import grace_seconds
 from aiperf_runner.outcome import Outcome, Reason
-from controller_runtime import Key, Object
+from controller_runtime import Object
 from controller_runtime.meta import format_time, is_deleting, key_of, parse_time, uid_of
 
 PREEMPTED = "Preempted"
@@ -29,7 +31,10 @@ def follow(seen: Observation, draft: Draft, patience: float) -> Ending | None:
     """Returns the ending of a run that passed, if that has yet to stand up to its baseline."""
     pod = _leader(seen, draft)
     outcome = _outcome(pod, draft.status)
-    if outcome and outcome.reason == Reason.FINISHED:
+    has_finished = outcome is not None and outcome.reason == Reason.FINISHED
+    if seen.sharing and seen.job.state is not State.GATING:
+        note_sharing(draft.status, seen.sharing, has_finished=has_finished)
+    if has_finished:
         return _conclude(seen, draft, outcome, None)
     stop = requested_stop(seen.job)
     if not stop and _was_preempted(seen, draft):
@@ -138,20 +143,11 @@ def _show_progress(
         status.phase = "Running"
         draft.condition("WorkersReady", True, "Ready")
         draft.condition("BenchmarkRunning", True, "Running")
-        if seen.rivals and status.validity is None:
-            status.validity = [_shared_endpoint(key_of(seen.job.stored), seen.rivals[0])]
     elif status.phase != "Running" or leader is None:
         status.phase = "Initializing" if any(map(observed.is_scheduled, pods)) else "Pending"
     if status.phase == "Running":
         return draft.hold(None)
     return draft.hold(find_obstacle(pods, worker_pods + 1, seen.warnings, patience))
-
-
-def _shared_endpoint(job: Key, rival: Key) -> job_status.Finding:
-    # A name from another namespace is not this user's to see.
-    other = f"the job {rival.name}" if rival.namespace == job.namespace else "a job in another namespace"
-    message = f"{other} ran against the same endpoint at the same time; run one at a time"
-    return job_status.Finding(reason=Flaw.SHARED_ENDPOINT, message=message)
 
 
 def _conclude(
@@ -190,6 +186,8 @@ def _record_conditions(draft: Draft, outcome: Outcome, run: Run) -> None:
         draft.status.validity = [job_status.Finding(reason=f.reason, message=f.message) for f in found]
         messages = "; ".join(each.message for each in found)
         draft.condition("Valid", not found, found[0].reason if found else "NoFindings", messages)
+    elif outcome.reason in ENDED_BEFORE_LOAD:
+        draft.status.validity = draft.status.shared_with = None
     if outcome.reason == Reason.CONFIG_REJECTED:
         draft.condition("ConfigValid", False, outcome.reason, outcome.message)
     if outcome.reason == Reason.ENDPOINT_UNREACHABLE:

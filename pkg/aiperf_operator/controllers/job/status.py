@@ -106,7 +106,7 @@ class Draft:
         """Nothing of the attempt that ends may pass for the next one's."""
         self.end_attempt(reason)
         status = self.status
-        status.admission_time = status.validity = status.phases = None
+        status.admission_time = status.validity = status.shared_with = status.phases = None
         status.requests_completed = status.requests_per_second = None
 
     def hold(self, obstacle: Obstacle | None) -> Ending | None:

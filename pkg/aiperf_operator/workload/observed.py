@@ -18,11 +18,12 @@ from controller_runtime.meta import (
     status_of,
 )
 
+HELD_ANNOTATION = f"{names.GROUP}/held-by-kueue"  # on a workload that named no queue
 _INDEX = "batch.kubernetes.io/job-completion-index"
 _REPLICATED_JOB = "jobset.sigs.k8s.io/replicatedjob-name"
 _METADATA = ("namespace", "name", "uid", "resourceVersion", "creationTimestamp", "deletionTimestamp")
 _LABELS = (names.JOB_ID_LABEL, names.JOB_UID_LABEL, names.WORKLOAD_LABEL, names.QUEUE_LABEL, _REPLICATED_JOB)
-_ANNOTATIONS = (names.RELEASED_ANNOTATION, names.SPEC_HASH_ANNOTATION, _INDEX)
+_ANNOTATIONS = (names.RELEASED_ANNOTATION, names.SPEC_HASH_ANNOTATION, HELD_ANNOTATION, _INDEX)
 _CONDITION = ("type", "status", "reason", "message", "lastTransitionTime")
 
 
@@ -77,6 +78,10 @@ def is_released(workload: Object) -> bool:
 
 
 def is_queued(workload: Object) -> bool:
+    return names_a_queue(workload) or HELD_ANNOTATION in annotations_of(workload)
+
+
+def names_a_queue(workload: Object) -> bool:
     """Kueue's webhook adds the label itself where the namespace has a default queue."""
     return names.QUEUE_LABEL in labels_of(workload)
 

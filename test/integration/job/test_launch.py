@@ -29,9 +29,8 @@ def refusing_status_writes(call):
 
 async def test_a_launch_takes_five_writes_and_an_idle_job_none(servers, proxy, jobs):
     await servers.manager("--default-image=engine:1", proxy=proxy)
-    await eventually(
-        lambda: sum(call.watch for call in proxy.calls) == sum(not call.watch for call in proxy.calls)
-    )
+    await eventually(lambda: any("kueue" in call.path for call in proxy.calls))
+    await eventually(lambda: 2 * sum(call.watch for call in proxy.calls) == len(proxy.calls) - 1)
     proxy.calls.clear()
     job = await jobs.create(job_spec())
     workload = await jobs.released_workload()

@@ -83,4 +83,9 @@ def test_one_odd_summary_does_not_spoil_the_scrape():
 def test_each_reason_that_the_job_controller_spells_out_has_a_counter():
     source = "".join(path.read_text() for path in ROOT.glob("pkg/aiperf_operator/controllers/job/*.py"))
     spelled = set(re.findall(r'(?:Ending|Obstacle)\(\s*"(\w+)"', source))
-    assert spelled - metrics.FAILURE_REASONS == {"Completed", "Cancelled", "Unschedulable"}  # never failures
+    assert spelled - metrics.FAILURE_REASONS == {
+        "Completed",
+        "Cancelled",
+        "Unschedulable",
+        "NoQueue",
+    }  # never failures

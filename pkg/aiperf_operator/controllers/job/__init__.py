@@ -1,4 +1,4 @@
-"""Runs AIPerfJobs. `reconciler`, `monitor`, `observer` and `launch` do the I/O; the rest is pure."""
+"""Runs AIPerfJobs. Only `reconciler`, `monitor`, `observer`, `launch` and `kueue` do I/O."""
 
 from aiperf_operator.controllers.job.monitor import Monitor
 from aiperf_operator.controllers.job.reconciler import JobReconciler

@@ -18,6 +18,13 @@ EVICTED = "Evicted"
 # Attaching a disk or a network can fail for some minutes and then work.
 SLOW_FACTOR = 7
 INTERNAL_ERROR = "InternalError"
+NO_QUEUE = Obstacle(
+    "NoQueue",
+    "Kueue holds every workload in this namespace, and admits none without a queue; apply the job again "
+    "with scheduling.queueName, or after creating a LocalQueue named default",
+    "SchedulingConstraint",
+    patience=None,
+)
 
 _IMAGE = ("ImagePullFailed", "ImagePull", "check spec.image and podTemplate.imagePullSecrets")
 _CONFIG = ("ContainerConfigError", "ContainerConfig", "check podTemplate")

@@ -6,7 +6,7 @@ from aiperf_operator.api import job_status
 from aiperf_operator.api.base import parse
 from aiperf_operator.api.common_spec import Thresholds
 from aiperf_operator.api.job_status import AIPerfJobStatus, Attempt, Workers
-from aiperf_operator.controllers.job.diagnosis import EVICTED, explain_end, find_obstacle
+from aiperf_operator.controllers.job.diagnosis import EVICTED, NO_QUEUE, explain_end, find_obstacle
 from aiperf_operator.controllers.job.observer import Observation
 from aiperf_operator.controllers.job.state import State
 from aiperf_operator.controllers.job.status import CANCELLED, Draft, Ending, Event, requested_stop
@@ -121,8 +121,8 @@ def _show_progress(
 ) -> Ending | None:
     status = draft.status
     if observed.is_queued(workload) and observed.is_suspended(workload):
-        status.phase, status.admission_time, status.startup_issue = "Queued", None, None
-        return None
+        status.phase, status.admission_time = "Queued", None
+        return draft.hold(None if observed.names_a_queue(workload) else NO_QUEUE)
     if status.admission_time is None:
         # Kubernetes' own time, to the second, counts if the admission came while no manager was watching.
         queued = (status.attempts and status.attempts[-1].end_time) or status.start_time

@@ -15,6 +15,7 @@ from aiperf_operator.controllers.gate import Gate
 from aiperf_operator.controllers.job import launch
 from aiperf_operator.controllers.job.decide import BLOCKED_RETRY_SECONDS, decide, give_up
 from aiperf_operator.controllers.job.diagnosis import INTERNAL_ERROR, explain_bug, explain_error
+from aiperf_operator.controllers.job.kueue import Kueue
 from aiperf_operator.controllers.job.observer import Comparison, Observation, Observer, workload_kind
 from aiperf_operator.controllers.job.state import Job, State
 from aiperf_operator.controllers.job.status import Action, Decision, Ending, Obstacle
@@ -50,9 +51,10 @@ class JobReconciler:
         self.observer = Observer(manager.client, stores)
         self.wake = asyncio.Queue[Key]()
         self._client, self._events, self._clock = manager.client, manager.events, manager.clock
-        self._options = options
+        self._options, self._kueue = options, Kueue(manager.client, manager.clock)
         self._background = Background[tuple[Answer, float]](self.wake)  # each answer with its time
         stores.jobs.subscribe(self._forget_deleted)
+        manager.add(self._kueue.discover_early)
         manager.on_stop(self._background.close)
 
     async def reconcile(self, job: Job, stored: Object) -> Result | None:
@@ -97,8 +99,8 @@ class JobReconciler:
             case Action.PREPARE | Action.JUDGE:
                 return await self._ask(action, status, seen)
             case Action.CREATE if rendering:
-                workload = await launch.create(self._client, rendering.kind, rendering.workload)
-                return replace(seen, workload=workload)
+                wanted = await self._kueue.marked_if_held(rendering.kind, rendering.workload)
+                return replace(seen, workload=await launch.create(self._client, rendering.kind, wanted))
             case Action.RELEASE if rendering and seen.workload:
                 workload = await launch.release(self._client, workload_kind(job), seen.workload, rendering)
                 return replace(seen, workload=workload)

@@ -57,9 +57,16 @@ class Endpoint:
                 return f"resetKvCache failed: {_describe(status, reply)}"
         return None
 
+    def read(self, route: str) -> Any:
+        """The JSON at a route beside the first URL's /v1, or None."""
+        status, reply = self._call(self.urls[0], _root(self.urls[0]) + route)
+        try:
+            return json.loads(reply) if status == 200 else None
+        except (ValueError, RecursionError):
+            return None
+
     def _check(self, url: str) -> str | None:
-        given = urlsplit(url).path.rstrip("/")
-        api = re.sub(r"/v1(/.*)?$", "", given) + "/v1"
+        api = f"{_root(url)}/v1"
         status, reply = self._call(url, f"{api}/models")
         if status == 0 or (status >= 500 and status != 501):
             return _describe(status, reply)
@@ -122,6 +129,10 @@ class Endpoint:
             tls.load_default_certs()
         proxies = urllib.request.ProxyHandler(None if switch("TRUST_ENV", "false") else {})
         return urllib.request.build_opener(proxies, _NoRedirects, urllib.request.HTTPSHandler(context=tls))
+
+
+def _root(url: str) -> str:
+    return re.sub(r"/v1(/.*)?$", "", urlsplit(url).path.rstrip("/"))
 
 
 def _not_served(model: str, listed: list[str]) -> str:

@@ -17,9 +17,10 @@ from aiperf_runner.endpoint import Endpoint
 from aiperf_runner.engine import commands, config, output
 from aiperf_runner.engine.plugin.link import Notebook
 from aiperf_runner.fleet import Roster
+from aiperf_runner.identity import Identity
 from aiperf_runner.measure.requests import CHUNK_GAPS
 from aiperf_runner.nvidia_attach import AttachServer, has_the_port
-from aiperf_runner.outcome import Failure, Outcome, Reason
+from aiperf_runner.outcome import Failure, Outcome, Reason, Served
 from aiperf_runner.plan import ENGINE_API_PORT, UNFINISHED_FILE
 from aiperf_runner.pod import Pod
 from aiperf_runner.results import Results
@@ -40,6 +41,7 @@ class Leader:
         self._throttling = Throttling()
         self._notebook = Notebook()
         self._attach = AttachServer()
+        self._identity = Identity()
         self._locate_files(plan.config)
 
     def run(self, leave_word: Callable[[Outcome], object]) -> Outcome:
@@ -106,6 +108,7 @@ class Leader:
         if plan.endpoint_wait:
             advice = "check endpoint.urls and the model's name, or raise spec.endpointReadyTimeoutSeconds"
             self._wait_for(endpoint.why_not_ready, plan.endpoint_wait, advice)
+            self._identity.ask_in_background(endpoint.read)
         if fleet is None or roster is None:
             self._check()
             pod.start(commands.profile(pod.config_file))
@@ -228,6 +231,12 @@ class Leader:
                 output.newest_server_start(pod.artifacts),
             ),
             engine_version=summary.engine_version,
+            served=Served(
+                self._identity.engine,
+                pod.scrubber.text(self._identity.version),
+                round(min(tally.table.started, default=0), 1),
+                round(max(tally.table.ended, default=0), 1),
+            ),
         )
 
     def _explain_exit(self, exit_code: int) -> Failure:

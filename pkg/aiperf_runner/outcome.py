@@ -4,7 +4,7 @@ import base64
 import json
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 
 from aiperf_runner.measure.compute import HEADLINE
@@ -46,6 +46,25 @@ class Failure(Exception):
 
 
 @dataclass(frozen=True)
+class Served:
+    """What answered, as its own API tells it, and when: in seconds since 1970, of the measured phases."""
+
+    engine: str = ""
+    version: str = ""
+    first_request_at: float = 0
+    last_answer_at: float = 0
+
+    def to_json(self) -> Json:
+        return {name: value for name, value in asdict(self).items() if value}
+
+    @staticmethod
+    def from_json(data: Json) -> "Served":
+        engine, version = (str(data.get(name, ""))[:64] for name in ("engine", "version"))
+        first, last = (float(data.get(name, 0)) for name in ("first_request_at", "last_answer_at"))
+        return Served(engine, version, first, last)
+
+
+@dataclass(frozen=True)
 class Outcome:
     reason: str
     message: str = ""
@@ -55,6 +74,7 @@ class Outcome:
     symptoms: Symptoms = field(default_factory=Symptoms)
     engine_version: str = ""
     storage_error: str = ""
+    served: Served = field(default_factory=Served)
 
     def encode(self, limit: int = TERMINATION_BYTES, needed: Sequence[Figure] = ()) -> str:
         """JSON if that fits in `limit` bytes, or else compressed. Of the figures, the `needed` go last."""
@@ -80,6 +100,7 @@ class Outcome:
                 summary=Figures.from_json(data.get("summary") or _first_releases_summary(data)),
                 steady=Steady.from_json(data.get("steady")),
                 symptoms=Symptoms.from_json(data.get("symptoms") or data.get("signs", {})),
+                served=Served.from_json(data.get("served", {})),
             )
         except (
             ValueError,
@@ -112,6 +133,7 @@ class Outcome:
             for name, most in _TEXT_BYTES.items()
         }
         data |= {"summary": self.summary.to_json(), "symptoms": self.symptoms.to_json()}
+        data["served"] = self.served.to_json()
         data["steady"] = self.steady and self.steady.to_json()
         return {name: value for name, value in data.items() if value or name == "reason"}
 

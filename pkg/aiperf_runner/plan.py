@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from aiperf_runner.measure.cost import Price
 from aiperf_runner.measure.window import Load
 
 FIRST_POD_VARIABLE = "AIPERF_RUNNER_FIRST_POD"  # the number of the pod whose completion index is 0
@@ -79,6 +80,7 @@ class Plan:
     results: Results | None = None
     fleet: Fleet | None = None
     replicas: list[Replica] = field(default_factory=list)  # empty if the server's pods are not known
+    price: Price | None = None
 
     @staticmethod
     def read(path: Path) -> "Plan":
@@ -87,4 +89,5 @@ class Plan:
         fields["results"] = fields["results"] and Results(**fields["results"])
         fields["fleet"] = fields["fleet"] and Fleet(**fields["fleet"])
         fields["replicas"] = [Replica(**replica) for replica in fields["replicas"]]
+        fields["price"] = fields["price"] and Price(**fields["price"])
         return Plan(**fields)

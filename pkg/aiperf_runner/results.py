@@ -24,7 +24,7 @@ class Results:
     def whole(self, summary: Summary) -> Figures:
         table, wanted = self._table, self._plan.metrics
         spans = whole_spans(table)
-        ours = measure(table, spans, wanted)
+        ours = measure(table, spans, wanted, self._plan.price)
         succeeded = table.ending_as(Ending.SUCCEEDED, range(len(table)))
         totals = {
             "benchmark_duration": ("sec", sum(span.end - span.start for span in spans)),
@@ -42,13 +42,16 @@ class Results:
             return None
         origin = min(self._table.started)
         start, end = (round(at - origin, 3) for at in (spans[0].start, spans[-1].end))
-        return Steady(start, end, measure(self._table, spans, self._plan.metrics), self._plan.judges_steady)
+        figures = measure(self._table, spans, self._plan.metrics, self._plan.price)
+        return Steady(start, end, figures, self._plan.judges_steady)
 
     def write_stretches(self, folder: Path) -> None:
         """Any run may become a baseline, also one that keeps no records."""
         windows = {"whole": whole_spans(self._table), "steady": self._steady_spans()}
         found = {
-            name: [each.to_json() for each in stretches(self._table, spans, self._plan.metrics)]
+            name: [
+                each.to_json() for each in stretches(self._table, spans, self._plan.metrics, self._plan.price)
+            ]
             for name, spans in windows.items()
         }
         (folder / STRETCHES_FILE).write_text(json.dumps(found))

@@ -35,11 +35,13 @@ class Cache:
         labels: dict[str, str | None] | None = None,
         fields: str = "",
         transform: Transform = strip_managed_fields,
+        required: bool = True,
     ) -> Store:
         """The store of the selected objects. Ask before the manager starts.
 
         A label whose value is None only has to exist. Callers with one selection share one store, and the
         first caller's transform. Unless `fields` is given, the client's own writes show in it at once.
+        If the store is not `required` and listing it is forbidden, the manager starts with it empty.
         """
         labels = labels or {}
         selector = ",".join(name if value is None else f"{name}={value}" for name, value in labels.items())
@@ -49,7 +51,7 @@ class Cache:
             silence = math.inf if kind in (CORE_EVENT, EVENT) else self._silence_limit
             for namespace in self._namespaces if kind.namespaced else [""]:
                 selection = Selection(namespace, selector, fields)
-                informer = Informer(self._client, kind, selection, store, transform, silence)
+                informer = Informer(self._client, kind, selection, store, transform, silence, required)
                 self._informers.append(informer)
                 if not fields:
                     self._write_followers[kind].append((labels, informer))
@@ -68,13 +70,13 @@ class Cache:
         try:
             async with asyncio.timeout(timeout):
                 for informer in self._informers:
-                    await informer.synced.wait()
+                    await informer.settled.wait()
         except TimeoutError:
             raise KubernetesError(f"the caches did not sync in {timeout:g} s: {self.unsynced()}") from None
 
     def unsynced(self) -> str | None:
         """What has yet to be listed, and why. None once everything has been."""
-        waiting = (informer for informer in self._informers if not informer.synced.is_set())
+        waiting = (informer for informer in self._informers if not informer.settled.is_set())
         return "; ".join(f"{each.kind.plural}: {each.last_error or 'listing'}" for each in waiting) or None
 
     def stuck(self) -> str | None:

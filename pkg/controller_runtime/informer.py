@@ -8,7 +8,7 @@ from contextlib import aclosing
 import structlog
 
 from controller_runtime.client import Client, Selection
-from controller_runtime.errors import Gone, KubernetesError, TooManyRequests, TransportError
+from controller_runtime.errors import Forbidden, Gone, KubernetesError, TooManyRequests, TransportError
 from controller_runtime.meta import Key, Kind, Object, key_of
 from controller_runtime.store import Store, version_of
 
@@ -41,11 +41,14 @@ class Informer:
         store: Store,
         transform: Transform = strip_managed_fields,
         silence_limit: float = SILENCE_LIMIT,
+        required: bool = True,
     ) -> None:
         self.kind = kind
         self.selection = selection
         self.synced = asyncio.Event()
+        self.settled = asyncio.Event()  # synced, or no longer worth waiting for
         self.last_error = ""
+        self._required = required
         self._client = client
         self._store = store
         self._transform = transform
@@ -100,6 +103,7 @@ class Informer:
         self._version = version
         self._store.replace(listed, version, self.selection.namespace, first=not self.synced.is_set())
         self.synced.set()
+        self.settled.set()
 
     async def _watch(self) -> None:
         started, version_before = self._loop.time(), self._version
@@ -122,5 +126,7 @@ class Informer:
 
     def _report(self, error: KubernetesError) -> None:
         self.last_error = str(error)
+        if not self._required and isinstance(error, Forbidden):
+            self.settled.set()
         report = log.debug if isinstance(error, Gone) else log.warning
         report("A watch was interrupted", kind=self.kind.kind, error=self.last_error)

@@ -671,6 +671,86 @@ spec:
                       startIfMissing:
                         description: 'With no such run, pass, and so become the baseline. Default: false.'
                         type: boolean
+              server:
+                description: Where the server's pods are, and whether to wait for its rollout.
+                type: object
+                properties:
+                  selector:
+                    description: Labels of the server's pods in this namespace, when the URL is a gateway's.
+                    type: object
+                    additionalProperties:
+                      type: string
+                  service:
+                    description: The server's own Service, as NAME or NAME.NAMESPACE, when the URL is a gateway's.
+                    pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?(\.[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?$
+                    type: string
+                  port:
+                    description: The port on which the pods serve, if it cannot be told.
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                  waitForRollout:
+                    description: 'Start only once the server''s rollout is over. Default: false.'
+                    type: boolean
+                  rolloutTimeoutSeconds:
+                    description: 'Seconds to wait for the rollout. Default: 1800.'
+                    type: number
+                    minimum: 0
+                    exclusiveMinimum: true
+                x-kubernetes-validations:
+                - rule: '!has(self.selector) || !has(self.service)'
+                  message: server.selector and server.service both name the server's pods; keep one
+              cost:
+                description: What the server costs an hour.
+                type: object
+                properties:
+                  perReplicaHour:
+                    description: The price of one replica for an hour.
+                    type: number
+                    minimum: 0
+                    exclusiveMinimum: true
+                  perGpuHour:
+                    description: The price of one GPU for an hour.
+                    type: number
+                    minimum: 0
+                    exclusiveMinimum: true
+                  currency:
+                    description: 'Of the price. Nothing is converted. Default: USD.'
+                    pattern: ^[A-Z]{3}$
+                    type: string
+                  replicas:
+                    description: The server's replicas, in place of those that are looked up.
+                    minimum: 1
+                    type: integer
+                  gpusPerReplica:
+                    description: GPUs of each, in place of those that are looked up.
+                    type: number
+                    minimum: 0
+                    exclusiveMinimum: true
+                  outputTokenWeight:
+                    description: 'How many input tokens one output token counts as, when the bill is split. Default: 4.'
+                    type: number
+                    minimum: 0
+                    exclusiveMinimum: true
+                  demand:
+                    description: The load for which a capacity search works out replicas and cost.
+                    type: object
+                    properties:
+                      users:
+                        description: Concurrent users to serve.
+                        minimum: 1
+                        type: integer
+                      requestsPerSecond:
+                        description: Requests a second to serve.
+                        type: number
+                        minimum: 0
+                        exclusiveMinimum: true
+                    x-kubernetes-validations:
+                    - rule: has(self.users) != has(self.requestsPerSecond)
+                      message: cost.demand needs exactly one of users and requestsPerSecond
+                x-kubernetes-validations:
+                - rule: has(self.perReplicaHour) != has(self.perGpuHour)
+                  message: cost needs exactly one of perReplicaHour and perGpuHour
               cancel:
                 description: 'Set to true to stop, keeping what was measured. Default: false.'
                 type: boolean
@@ -968,6 +1048,10 @@ spec:
               message: spec.skipEndpointCheck is immutable after creation; create a new AIPerfSweep to change it
             - rule: has(oldSelf.thresholds) == has(self.thresholds) && (!has(self.thresholds) || oldSelf.thresholds == self.thresholds)
               message: spec.thresholds is immutable after creation; create a new AIPerfSweep to change it
+            - rule: has(oldSelf.server) == has(self.server) && (!has(self.server) || oldSelf.server == self.server)
+              message: spec.server is immutable after creation; create a new AIPerfSweep to change it
+            - rule: has(oldSelf.cost) == has(self.cost) && (!has(self.cost) || oldSelf.cost == self.cost)
+              message: spec.cost is immutable after creation; create a new AIPerfSweep to change it
             - rule: has(oldSelf.resultsTtlDays) == has(self.resultsTtlDays) && (!has(self.resultsTtlDays) || oldSelf.resultsTtlDays == self.resultsTtlDays)
               message: spec.resultsTtlDays is immutable after creation; create a new AIPerfSweep to change it
             - rule: has(oldSelf.keepFailedPods) == has(self.keepFailedPods) && (!has(self.keepFailedPods) || oldSelf.keepFailedPods == self.keepFailedPods)

@@ -8,9 +8,11 @@ from pydantic import Field, PlainValidator, WithJsonSchema
 
 from aiperf_operator.api.base import Model, Rule, optional
 from aiperf_operator.api.baseline import Baseline, GatedMetric, Window
+from aiperf_operator.api.cost import Cost
 from aiperf_operator.api.errors import Problem
 from aiperf_operator.api.metrics import default_stat, stat_problems
 from aiperf_operator.api.pod_template import PodTemplate
+from aiperf_operator.api.server import ServerSpec
 
 SIGNS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}  # of an SLA limit's `op`
 _QUANTITY = r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$"
@@ -140,6 +142,8 @@ class CommonSpec(Model):
     )
     skip_endpoint_check: bool = Field(False, description="Start without waiting for the endpoint.")
     thresholds: Thresholds = Field(default_factory=Thresholds, description="What a run must meet to pass.")
+    server: ServerSpec | None = optional("Where the server's pods are, and whether to wait for its rollout.")
+    cost: Cost | None = optional("What the server costs an hour.")
     cancel: bool = Field(False, description="Set to true to stop, keeping what was measured.")
     results_ttl_days: int | None = optional("Days to keep stored results.", ge=1, le=365)
     keep_failed_pods: bool = Field(False, description="Keep a failed run's pods for inspection.")

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from aiperf_operator.api.base import Model, Rule, optional
+from aiperf_operator.api.base import Model, Rule, StatusModel, optional
 
 
 class Demand(Model):
@@ -36,3 +36,12 @@ class Cost(Model):
             lambda cost: ("perReplicaHour" in cost) != ("perGpuHour" in cost),
         ),
     )
+
+
+class Provision(StatusModel):
+    """A capacity search's answer to `demand`."""
+
+    replicas: int | None = optional("Replicas that hold the demand within the SLA, with none to spare.")
+    cost_per_month: float | None = optional("What they cost in 730 hours.")
+    currency: str | None = optional("Of that cost.")
+    unknown: str | None = optional("Why a figure is missing.")

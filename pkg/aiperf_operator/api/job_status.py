@@ -7,6 +7,7 @@ from pydantic import Field
 from aiperf_operator.api.base import Column, StatusModel, optional
 from aiperf_operator.api.baseline import GateStatus
 from aiperf_operator.api.conditions import Condition, Conditions
+from aiperf_operator.api.server import ServerStatus
 
 TERMINAL_PHASES = ("Completed", "Failed", "Cancelled")
 
@@ -92,6 +93,7 @@ class AIPerfJobStatus(StatusModel):
         "What could make the figures mislead. Empty if nothing was found."
     )
     gate: GateStatus | None = optional("How the run compares with thresholds.baseline.")
+    server: ServerStatus | None = optional("What was behind the URL.")
 
     job_id: str | None = optional("The job's name.")
     run_epoch: int | None = optional("Tells apart jobs that had the same name.")

@@ -21,6 +21,8 @@ SWEEP_RUN_EPOCH_LABEL = f"{GROUP}/sweep-run-epoch"
 VARIATION_INDEX_LABEL = f"{GROUP}/variation-index"
 VARIATION_LABEL = f"{GROUP}/variation-label"
 TRIAL_INDEX_LABEL = f"{GROUP}/trial-index"
+# "true" on a Service lets jobs of other namespaces record its pods; "false" on a pod lets no job do so.
+READABLE_LABEL = f"{GROUP}/readable"
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 MANAGER_NAME = "aiperf-operator"
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"

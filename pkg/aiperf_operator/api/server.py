@@ -75,5 +75,8 @@ class ServerStatus(StatusModel):
     pods: list[ServerPod] | None = optional("The ready pods, up to 100.")
     notes: list[str] | None = optional("What could not be learnt, and why.")
 
+    def workload_is(self, kind: str, name: str) -> bool:
+        return self.workload is not None and (self.workload.kind, self.workload.name) == (kind, name)
+
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(by_alias=True, exclude_none=True)

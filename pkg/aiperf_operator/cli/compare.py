@@ -95,11 +95,20 @@ def _sheet(comparison: Comparison) -> Sheet:
         ],
         "Config differences",
     )
-    notes = [f"{caveat.reason}: {caveat.message}" for caveat in comparison.caveats]
+    server = Table(
+        ["Setting", "A", "B"],
+        [
+            [c.setting, words.setting(c.before, 80), words.setting(c.after, 80)]
+            for c in comparison.server_changes
+        ],
+        "Server differences",
+    )
+    notes = [f"Server: {comparison.what_changed}"] if comparison.what_changed else []
+    notes += (f"{caveat.reason}: {caveat.message}" for caveat in comparison.caveats)
     notes += [comparison.basis, comparison.prompts]
     if any(each.test.can_tell for each in comparison.changes):
         notes.append(comparison.method)
-    return Sheet(comparison.conclusion, "", [sides, changes, lengths, config], notes)
+    return Sheet(comparison.conclusion, "", [sides, changes, lengths, server, config], notes)
 
 
 def _flat(comparisons: list[Comparison]) -> Table:

@@ -1,10 +1,11 @@
 """All that differs between two sides: their figures, and whatever else could explain a change in them."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
 from aiperf_operator.analysis.means import Welch, welch
+from aiperf_operator.analysis.server_changes import ServerChange, effect, server_changes, what_changed
 from aiperf_operator.analysis.specs import SpecDifference, workload_differences
 from aiperf_operator.analysis.stats import mean
 from aiperf_operator.api.base import parse
@@ -103,6 +104,27 @@ class Comparison:
         return f"B is {counts} of {len(verdicts)} figures, by more than the noise between trials."
 
     @property
+    def server_changes(self) -> list[ServerChange]:
+        return server_changes(*(next(iter(side.servers), None) for side in (self.a, self.b)))
+
+    @property
+    def what_changed(self) -> str:
+        """From A's server to B's, with the figures that moved most. Empty if it is the same, or not known."""
+        moved = [
+            (each, percent / 100 * (-1 if better(each.metric) == "higher" else 1))
+            for each in self.changes
+            if each.verdict not in ("noise", "same") and (percent := each.percent(each.test.difference))
+        ]
+        # Largest last, so that it is the one that stays for its metric.
+        largest = {each.metric: (each, by) for each, by in sorted(moved, key=lambda pair: abs(pair[1]))}
+        chosen = sorted(largest.values(), key=lambda pair: -abs(pair[1]))[:2]
+        effects = [
+            effect(each.metric, each.stat, by) + ("" if each.test.can_tell else " in one trial")
+            for each, by in chosen
+        ]
+        return what_changed(self.server_changes, effects or ["no figure moved by more than noise"])
+
+    @property
     def method(self) -> str:
         return (
             f"Intervals are Welch's, at {100 * self.level:g}%, over trials. Each stands alone, so about "
@@ -162,6 +184,8 @@ class Comparison:
             "confidenceLevel": self.level,
             "window": self.window,
             "conclusion": self.conclusion,
+            "whatChanged": self.what_changed,
+            "serverChanges": [asdict(change) for change in self.server_changes],
             "prompts": self.prompts,
             "caveats": [caveat.to_json() for caveat in self.caveats],
             "metrics": [change.as_json() | {"verdict": change.verdict} for change in self.changes],
@@ -243,6 +267,9 @@ def _doubts(letter: str, side: Side) -> Iterator[Finding]:
         yield Finding("Partial", f"{letter} is partial: its figures cover only a part of the asked load")
     if left_out := len(side.runs) - len(trials):
         yield Finding("TrialsLeftOut", f"{left_out} of {letter}'s runs did not finish, and are left out")
+    if differing := [each for server in side.servers for each in server_changes(side.servers[0], server)]:
+        settings = _some(list(dict.fromkeys(each.setting for each in differing)))
+        yield Finding("ServersDiffer", f"{letter}'s trials ran on servers that differ in {settings}")
     failures = [Finding(run.reason, run.message) for run in trials if run.whole and run.phase == "Failed"]
     findings = [each for run in trials for each in run.findings]
     for reason, found in messages_by_reason(failures + findings).items():

@@ -11,6 +11,7 @@ from aiperf_operator.api.normalize import normalize_benchmark
 from aiperf_operator.concurrency import map_concurrently
 from aiperf_operator.model.aggregate import Sweep, VariationResult
 from aiperf_operator.model.run import Run
+from aiperf_operator.model.server import Server
 from aiperf_operator.sweep.child import job_spec
 from aiperf_operator.sweep.expand import apply_values
 from aiperf_runner.measure.figures import Json
@@ -45,6 +46,10 @@ class Side:
     @property
     def engine_versions(self) -> list[str]:
         return sorted({run.engine_version for run in self.runs if run.engine_version})
+
+    @property
+    def servers(self) -> list[Server]:
+        return [run.server for run in self.trials if run.server]
 
     @property
     def units(self) -> dict[str, str]:

@@ -7,7 +7,7 @@ from enum import StrEnum
 from aiperf_operator.api.server import ServerStatus as Server
 from aiperf_runner.measure.figures import Json
 
-__all__ = ["Engine", "Server", "engine_named_in", "flags_of", "is_flag", "server_from_json"]
+__all__ = ["Engine", "Server", "engine_named_in", "flags_of", "is_flag", "server_from_json", "with_notes"]
 
 _FLAG = re.compile(r"--?[A-Za-z][\w.-]*+(=|$)")
 
@@ -38,6 +38,11 @@ def engine_named_in(texts: Iterable[str]) -> Engine | None:
 def server_from_json(data: Json | None) -> Server | None:
     """From a status or a stored run. Pods come and go, and are no part of what was measured."""
     return Server.model_validate({**data, "pods": None}) if data else None
+
+
+def with_notes(server: Server | None, *notes: str) -> Server:
+    server = server or Server()
+    return server.model_copy(update={"notes": list(dict.fromkeys([*(server.notes or ()), *notes]))})
 
 
 def is_flag(word: str) -> bool:

@@ -11,6 +11,8 @@ from aiperf_operator.report import words
 from aiperf_operator.report.page import View
 from aiperf_operator.report.plots import AMBER, BLUE, GREY, RED, Plot, axis
 from aiperf_operator.report.requests import Histogram, Requests, Timeline
+from aiperf_operator.report.server import server_facts
+from aiperf_runner.measure.cost import COSTS
 from aiperf_runner.measure.figures import USUAL_STATS, Steady
 
 LIVE_SECONDS = 3
@@ -38,6 +40,8 @@ def job_view(
         "files": files,
         "files_path": files_path,
         "stats": USUAL_STATS,
+        "costs": [(metric, "avg") for metric in COSTS],
+        "server": list(server_facts(run.server)),
         "sla": [
             (limit, observed(limit, run.figures_of(limit.metric)), judge(limit, run)) for limit in limits
         ],

@@ -9,6 +9,7 @@ import yaml
 
 from aiperf_operator.model.aggregate import Aggregate, VariationResult
 from aiperf_operator.model.run import CACHE_SHARE, Run
+from aiperf_runner.measure.cost import COSTS
 from aiperf_runner.measure.figures import Steady
 
 NONE = "\N{EN DASH}"
@@ -30,7 +31,7 @@ def title(metric: str) -> str:
 
 def figure_title(metric: str, stat: str) -> str:
     """A rate has only a mean, which goes without saying."""
-    is_rate = stat == "avg" and metric.endswith(("throughput", "goodput", "_rate", "_pct"))
+    is_rate = stat == "avg" and metric.endswith(("throughput", "goodput", "_rate", "_pct", *COSTS))
     return title(metric) if is_rate else f"{title(metric)} {stat}"
 
 

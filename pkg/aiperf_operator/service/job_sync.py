@@ -9,6 +9,7 @@ import structlog
 
 from aiperf_operator.api.job_status import TERMINAL_PHASES
 from aiperf_operator.kinds import AIPERF_JOB
+from aiperf_operator.model.server import server_from_json
 from aiperf_operator.service.baselines import in_use
 from aiperf_operator.service.progress import Progress
 from aiperf_operator.store.bucket import StoreError
@@ -145,6 +146,8 @@ def _close(verdict: Verdict, job: Object | None, record: RunRecord) -> None:
         if verdict.reason == status.get("reason"):  # a pod that was killed left only what it last reported
             record.summary = record.summary or status.get("summary", {})
             record.steady = record.steady or status.get("steady")
+            if server := server_from_json(status.get("server")):
+                record.server = server.to_json()
 
 
 def _attempt(job: Object, run: RunEntry) -> Object | None:

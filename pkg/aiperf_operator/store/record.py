@@ -13,6 +13,7 @@ from pydantic.alias_generators import to_camel
 from aiperf_operator.model.aggregate import Sweep
 from aiperf_operator.model.findings import findings_from_json
 from aiperf_operator.model.run import Run
+from aiperf_operator.model.server import server_from_json
 from aiperf_runner.engine.output import file_names
 from aiperf_runner.measure.figures import Figures, Steady
 
@@ -112,6 +113,7 @@ class RunEntry(Document):
     summary: dict[str, Any] = {}
     steady: dict[str, Any] | None = None
     engine_version: str = ""
+    server: dict[str, Any] | None = Field(None, exclude_if=lambda server: server is None)  # as in status
     baseline: Selector | None = None
     file_count: int = 0
     size: int = 0
@@ -148,6 +150,7 @@ class RunEntry(Document):
             labels=self.labels,
             started_at=self.created_at,
             engine_version=self.engine_version,
+            server=server_from_json(self.server),
         )
 
 

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from aiperf_runner.measure.cost import COSTS, Price
 from aiperf_runner.measure.figures import ALL_STATS, RANKS, USUAL_STATS, Figures, Metric, rounded
 from aiperf_runner.measure.requests import (
     GOOD,
@@ -25,6 +26,7 @@ CACHE_SHARE = "overall_usage_prompt_cache_read_pct"
 HEADLINE = (
     *("request_throughput", "output_token_throughput", TTFT, ITL, LATENCY, INPUT_TOKENS, OUTPUT_TOKENS),
     *("output_token_throughput_per_user", "benchmark_duration", "request_count", "goodput"),
+    *COSTS,  # if the server has a price
     CACHE_SHARE,
 )
 # Each rate's unit, and the metrics whose sum it counts. With none it counts requests.
@@ -51,7 +53,7 @@ class Span:
 
 def metrics_to_keep(wanted: Collection[str]) -> set[str]:
     """The per-request metrics that `measure` needs to report these."""
-    return {*HEADLINE, GOOD, *wanted} - {*RATES, "benchmark_duration", "request_count", CACHE_SHARE}
+    return {*HEADLINE, GOOD, *wanted} - {*RATES, *COSTS, "benchmark_duration", "request_count", CACHE_SHARE}
 
 
 def whole_spans(table: RequestTable, stride: int = 1) -> list[Span]:
@@ -63,7 +65,9 @@ def whole_spans(table: RequestTable, stride: int = 1) -> list[Span]:
     return spans
 
 
-def measure(table: RequestTable, spans: Sequence[Span], wanted: Collection[str] = ()) -> Figures:
+def measure(
+    table: RequestTable, spans: Sequence[Span], wanted: Collection[str] = (), price: Price | None = None
+) -> Figures:
     """The `wanted` metrics come first, with every statistic. Those that need the engine are left out."""
     rows = [row for span in spans for row in span.rows]
     counts = count(Counter(table.endings[row] for row in rows))
@@ -77,6 +81,10 @@ def measure(table: RequestTable, spans: Sequence[Span], wanted: Collection[str] 
             metrics[tag] = Metric("ratio", {"avg": rounded(sum(good) / counts.counted)})
         elif tag != GOOD and (values := ordered_values(table, tag, finished, still_open)):
             metrics[tag] = _distribution(table.units.get(tag, ""), values, tag in wanted, counts.error_rate)
+    if price:
+        metrics |= price.costs(
+            *(_rate(table, spans, tags) for tags in ((), (INPUT_TOKENS,), (OUTPUT_TOKENS,)))
+        )
     return replace(counts, metrics=metrics, overdue=count_overdue(table, finished, still_open))
 
 
@@ -84,7 +92,9 @@ def count(endings: Counter[int]) -> Figures:
     return Figures(endings[Ending.SUCCEEDED], endings[Ending.FAILED], endings[Ending.CANCELLED])
 
 
-def stretches(table: RequestTable, spans: Sequence[Span], wanted: Collection[str]) -> list[Figures]:
+def stretches(
+    table: RequestTable, spans: Sequence[Span], wanted: Collection[str], price: Price | None = None
+) -> list[Figures]:
     """The samples that one run gives a gate. Neighbouring requests are not independent; stretches nearly are.
 
     Each stretch takes its share of every phase, so what differs between phases does not pass for noise.
@@ -92,7 +102,8 @@ def stretches(table: RequestTable, spans: Sequence[Span], wanted: Collection[str
     if sum(len(span.rows) for span in spans) < STRETCHES * MIN_STRETCH_REQUESTS:
         return []
     return [
-        measure(table, parts, wanted) for parts in zip(*(_split(table, span) for span in spans), strict=True)
+        measure(table, parts, wanted, price)
+        for parts in zip(*(_split(table, span) for span in spans), strict=True)
     ]
 
 

@@ -10,7 +10,9 @@ from aiperf_operator.kinds import AIPERF_JOB
 from aiperf_operator.model.aggregate import HEADLINE, Aggregate, Estimate, Sweep
 from aiperf_operator.model.run import CACHE_SHARE, Run
 from aiperf_operator.report import words
+from aiperf_operator.report.server import server_facts
 from aiperf_operator.sweep.export import variation_rows
+from aiperf_runner.measure.cost import INPUT_COST, OUTPUT_COST, REQUEST_COST
 from aiperf_runner.measure.figures import USUAL_STATS, Figure, Figures
 from controller_runtime import Kind, Object
 
@@ -22,6 +24,9 @@ _SHORT_NAMES = {
     "inter_token_latency": "ITL",
     "request_latency": "E2E",
     CACHE_SHARE.metric: "Cached %",
+    INPUT_COST: "Cost/1M in",
+    OUTPUT_COST: "Cost/1M out",
+    REQUEST_COST: "Cost/1k requests",
 }
 
 
@@ -68,6 +73,7 @@ def job_sheet(run: Run, gate: GateStatus) -> Sheet:
         notes.append(words.judged_on(run))
     if summary:
         notes.append(f"Prompt tokens served from a cache: {words.cache_share(run)}")
+    notes += (f"{name}: {text}" for name, text in server_facts(run.server))
     return Sheet(headline, _STYLES.get(run.phase, "yellow"), tables, notes, _flat_job(run, figures))
 
 

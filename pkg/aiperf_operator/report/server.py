@@ -1,0 +1,49 @@
+"""What was behind the URL, in words."""
+
+import shlex
+from collections.abc import Iterator
+
+from aiperf_operator.api.cost import Provision
+from aiperf_operator.model.server import Server
+
+
+def server_line(server: Server | None) -> str:
+    """Such as "vllm 0.11.0, 2 replicas of the Deployment qwen, 4 GPUs (NVIDIA-H100)"."""
+    if server is None:
+        return ""
+    parts = [" ".join(filter(None, (server.engine, server.version)))]
+    if server.replicas and server.workload:
+        parts.append(f"{_counted(server.replicas, 'replica')} of the {server.workload}")
+    if server.gpus:
+        parts.append(
+            _counted(server.gpus, "GPU") + (f" ({server.gpu_product})" if server.gpu_product else "")
+        )
+    if server.restarts:
+        parts.append(_counted(server.restarts, "restart"))
+    return ", ".join(filter(None, parts))
+
+
+def server_facts(server: Server | None) -> Iterator[tuple[str, str]]:
+    if server is None:
+        return
+    facts = {
+        "Server": server_line(server),
+        "Server image": " ".join(filter(None, (server.image, server.image_digest))),
+        "Server command": shlex.join([*(server.command or ()), *(server.args or ())]),
+        "Server variables": shlex.join(f"{name}={value}" for name, value in (server.env or {}).items()),
+        "Server note": "; ".join(server.notes or ()),
+    }
+    yield from ((name, text) for name, text in facts.items() if text)
+
+
+def provision_text(provision: Provision) -> str:
+    needs = f"The demand needs {_counted(provision.replicas, 'replica')}" if provision.replicas else ""
+    if provision.unknown:
+        return (
+            f"{needs or 'What the demand needs is not known'}{', but' if needs else ':'} {provision.unknown}"
+        )
+    return f"{needs}, at {provision.cost_per_month:,.0f} {provision.currency} a month"
+
+
+def _counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"

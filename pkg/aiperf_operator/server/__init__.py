@@ -1,0 +1,1 @@
+"""What is behind a job's URL, worked out from Kubernetes objects. `controllers/lookup.py` reads them."""

@@ -77,6 +77,7 @@ BUNDLES = (
         conda=("coredns ==1.8.4",),
         release=_GITHUB + "/coredns/coredns/releases/download/v1.8.4/coredns_1.8.4_{os}_{arch}.tgz",
     ),
+    Bundle("go-1.26.3", ("go",), conda=("go-nocgo ==1.26.3",)),
     Bundle(f"llama.cpp-{LLAMA_CPP_BUILD}", ("llama-server",), conda=(f"llama.cpp =={LLAMA_CPP_BUILD} cpu*",)),
     # The engine pins libraries that clash with the operator's, so it gets an environment of its own.
     Bundle(f"aiperf-{ENGINE_VERSION}", ("aiperf",), pypi=f"aiperf=={ENGINE_VERSION}"),
@@ -207,15 +208,15 @@ def _install_release(bundle: Bundle, folder: Path) -> None:
     url = bundle.release.format(os=sys.platform, arch=arch)
     folder.mkdir()
     if url.endswith("gz"):
-        download = _download(url, folder.parent / "release.tar.gz")
-        with tarfile.open(download) as archive:
+        archive_file = download(url, folder.parent / "release.tar.gz")
+        with tarfile.open(archive_file) as archive:
             for member in archive:
                 name = Path(member.name).name
                 if name in bundle.programs and (content := archive.extractfile(member)):
                     (folder / name).write_bytes(content.read())
-        download.unlink()
+        archive_file.unlink()
     else:
-        _download(url, folder / bundle.programs[0])
+        download(url, folder / bundle.programs[0])
     for program in bundle.programs:
         (folder / program).chmod(0o755)
 
@@ -223,10 +224,10 @@ def _install_release(bundle: Bundle, folder: Path) -> None:
 def _download_from_hub(repository: str, files: tuple[str, ...], folder: Path) -> None:
     hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co")
     for file in files:
-        _download(f"{hub}/{repository}/resolve/main/{file}", folder / file)
+        download(f"{hub}/{repository}/resolve/main/{file}", folder / file)
 
 
-def _download(url: str, target: Path) -> Path:
+def download(url: str, target: Path) -> Path:
     try:
         with urllib.request.urlopen(url, timeout=180) as response, target.open("wb") as file:
             shutil.copyfileobj(response, file)

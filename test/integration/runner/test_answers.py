@@ -22,7 +22,8 @@ from test.utils.mock_server import MockTenant, running_mock
 pytestmark = [pytest.mark.gpu_0, pytest.mark.integration, pytest.mark.timeout(300)]
 
 OSL = 16
-NEIGHBOURS = 16
+NEIGHBOURS = 24
+SPIN = "import os; os.setsid()\nwhile True: pass"  # the kernel may share CPU out by session
 
 
 def found(outcome):
@@ -258,7 +259,7 @@ def test_a_generator_with_busy_neighbours_is_found_if_that_matters(
     with (
         runner(
             mock.url,
-            load={"type": "constant", "rate": 30, "duration": 10},
+            load={"type": "constant", "rate": 6, "duration": 10},
             ready=lambda: mock.stats()["requests"],
         ) as process,
         ExitStack() as neighbours,
@@ -266,7 +267,7 @@ def test_a_generator_with_busy_neighbours_is_found_if_that_matters(
         core = {max(os.sched_getaffinity(0))}
         for number in range(NEIGHBOURS):
             busy = ManagedProcess(
-                [sys.executable, "-c", "while True: pass"],
+                [sys.executable, "-c", SPIN],
                 log=logs / f"busy-{number}.log",
                 ready=lambda: True,
             )

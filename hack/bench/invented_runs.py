@@ -12,8 +12,7 @@ from aiperf_operator.store.record import RunRecord, StoredFile, Verdict
 from aiperf_operator.sweep.aggregate import Snapshot
 from aiperf_operator.sweep.export import export_files
 from aiperf_operator.sweep.plan import resolve_sweep
-from hack.bench.curves import BENCHMARK
-from hack.bench.simulation import Server, simulate
+from hack.bench.simulation import BENCHMARK, Server, simulate
 
 Json = dict[str, Any]
 

@@ -1,70 +1,123 @@
-"""Our searches' error and probe count beside NVIDIA's, on the same noisy synthetic latency curves.
+"""Our capacity search beside NVIDIA's, on drawn servers whose true capacity is known.
 
-python -m hack.bench.search [--curves N]
+python -m hack.bench.search [--servers N] [--first-seed N]
 """
 
 import argparse
-import itertools
-import json
 import statistics
-import subprocess
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
-from aiperf_operator.sweep.plan import resolve_sweep
-from aiperf_operator.sweep.search.advice import point_of
-from hack.bench.curves import BENCHMARK, SHAPES, Curve, sweep_block
-from hack.bench.simulation import simulate
+from hack.bench.capacity import ours, rivals
+from hack.bench.capacity.cache import cached, drawn_case, typical_case
+from hack.bench.capacity.cases import TYPICAL, Case, Kind, Result
 from hack.tools import tool
 
-PLANNERS = ("monotonic_sla", "smooth_isotonic", "bayesian")
-NOISES = (0.02, 0.10)
-Case = tuple[str, str, float, int]
+GAPS = (5.9, 1.5)  # seconds from one run's end to the next one's start
+OURS = "ours"
+SIZES = ((3, 19), (20, 149), (150, 10_000))
 
 
-def ours(planner: str, shape: str, noise: float, seed: int) -> tuple[float, int]:
-    curve = Curve(shape, noise, seed)
-    plan = resolve_sweep({"benchmark": BENCHMARK, "sweep": sweep_block(planner, seed)})
-    counts = {"total_requests": BENCHMARK["profiling"]["requests"]}
-    progress, _ = simulate(plan, lambda probe, _: {"summary": curve.measure(*probe.values.values()) | counts})
-    passing = progress.advice(0).answers[0].passing
-    return (next(iter(point_of(passing[0]).values())) if passing else 0), len(progress.variations)
+@dataclass(frozen=True)
+class Race:
+    case: Case
+    users: float  # that the server holds
+    results: dict[str, Result]
+
+    def error(self, who: str) -> float:
+        return self.results[who].answer / self.case.truth - 1
+
+    def better_planners_seconds(self, gap: float) -> float:
+        return min(self.results[name].seconds(gap) for name in rivals.PLANNERS)
+
+    def gain(self, who: str, gap: float) -> float:
+        return self.better_planners_seconds(gap) / self.results[who].seconds(gap)
 
 
-def nvidias(cases: list[Case]) -> list[tuple[float, int]]:
-    command = [str(tool("aiperf").resolve().with_name("python")), "-m", "hack.bench.nvidia_planners"]
-    root = Path(__file__).parents[2]
-    done = subprocess.run(
-        command, input=json.dumps(cases), cwd=root, stdout=subprocess.PIPE, text=True, check=True
+def race(name: str, case: Case, users: float, ask: Callable[[str, Case], Result]) -> Race:
+    results = {OURS: ours.result_of(ours.run_search(case, ours.manifest(case)))}
+    for rival in (*rivals.PLANNERS, rivals.ADAPTIVE_SCALE):
+        if rival in rivals.PLANNERS or case.kind is Kind.USERS:
+            results[rival] = cached(f"{name}-{rival}", partial(ask, rival, case))
+    return Race(case, users, results)
+
+
+def row(label: str, races: Sequence[Race], who: str) -> list[str]:
+    errors, results = [each.error(who) for each in races], [each.results[who] for each in races]
+    intervals = [(each.case.truth, *found) for each in races if (found := each.results[who].interval)]
+    in_all = sum(each.better_planners_seconds(GAPS[0]) for each in races) / sum(
+        each.seconds(GAPS[0]) for each in results
     )
-    return [(answer, probes) for answer, probes in json.loads(done.stdout.splitlines()[-1])]
-
-
-def row(cases: list[Case], results: list[tuple[float, int]]) -> str:
-    """A search with no answer counts as 100% off."""
-    errors = [
-        answer / Curve(*case[1:]).capacity - 1 for case, (answer, _) in zip(cases, results, strict=True)
+    return [
+        label,
+        str(len(races)),
+        f"{statistics.fmean(abs(each) <= 0.05 for each in errors):.1%}",
+        f"{statistics.fmean(each > 0.03 for each in errors):.1%}",
+        f"{statistics.fmean(low <= truth <= high for truth, low, high in intervals):.1%}"
+        if intervals
+        else "",
+        f"{statistics.fmean(each.pods for each in results):.1f}",
+        f"{statistics.median(each.seconds(GAPS[0]) for each in results) / 60:.0f}",
+        *(f"{statistics.median(each.gain(who, gap) for each in races):.1f}" for gap in GAPS),
+        f"{in_all:.1f}",
     ]
-    mean_error = statistics.mean(map(abs, errors))
-    too_high = sum(error > 0.05 for error in errors) / len(errors)
-    return f"{mean_error:.1%} | {too_high:.0%} | {statistics.mean(probes for _, probes in results):.1f}"
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    for cells in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(cells)} |")
+    print(flush=True)
+
+
+def print_drawn(kind: Kind, races: Sequence[Race]) -> None:
+    groups = {
+        f"{low} to {min(high, 2000):,} users": [r for r in races if low <= r.users <= high]
+        for low, high in SIZES
+    }
+    for each in sorted(races, key=lambda each: (each.case.drawn.binding, each.case.drawn.scarce)):
+        groups.setdefault(f"{each.case.drawn.binding}, {each.case.drawn.scarce}", []).append(each)
+    print_table(
+        [
+            *(kind.capitalize(), "Servers", "Within 5%", "Over by 3%", "Interval holds", "Pods", "Minutes"),
+            *(f"Gain, {gap} s gap" for gap in GAPS),
+            "Gain in total",
+        ],
+        [row(who, races, who) for who in races[0].results]
+        + [row(f"ours: {label}", group, OURS) for label, group in groups.items() if group],
+    )
+
+
+def print_typical(races: Sequence[Race]) -> None:
+    def cells(each: Race) -> list[str]:
+        server, workload = each.case.drawn.server, each.case.drawn.workload
+        results = each.results.values()
+        return [
+            f"{server.step_ms}, {server.sequence_ms}, {server.prompt_token_ms}",
+            f"{workload.input_tokens}/{workload.output_tokens}",
+            "/".join(f"{limit.ms:g}" for limit in each.case.drawn.limits),
+            f"{each.case.truth:g}",
+            *(f"{result.answer:g} in {result.seconds(GAPS[0]) / 60:.1f} min" for result in results),
+        ]
+
+    print_table(["Costs", "In/out", "TTFT/ITL", "True", *races[0].results], [cells(each) for each in races])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--curves", type=int, default=40, help="of each shape")
-    curves = parser.parse_args().curves
-    print(
-        "| Planner | Noise | Error | Too high | Probes | NVIDIA: error | Too high | Probes |\n"
-        + "|---" * 8
-        + "|"
-    )
-    for planner, noise in itertools.product(PLANNERS, NOISES):
-        cases = [(planner, shape, noise, seed) for shape in SHAPES for seed in range(curves)]
-        results = [ours(*case) for case in cases]
-        print(
-            f"| `{planner}` | {noise:.0%} | {row(cases, results)} | {row(cases, nvidias(cases))} |",
-            flush=True,
-        )
+    parser.add_argument("--servers", type=int, default=200)
+    parser.add_argument("--first-seed", type=int, default=10_000, help="tune on seeds below 1,000")
+    args = parser.parse_args()
+    with rivals.engine(tool("aiperf").resolve().with_name("python")) as ask:
+        typical = [typical_case(number, Kind.USERS) for number in range(len(TYPICAL))]
+        print_typical([race(f"typical-{case.seed}", case, case.truth, ask) for case in typical])
+        for kind in Kind:
+            races = []
+            for seed in range(args.first_seed, args.first_seed + args.servers):
+                case, users = drawn_case(seed, kind), drawn_case(seed, Kind.USERS).truth
+                if case.truth:  # some servers keep their limits under no rate at all
+                    races.append(race(f"{kind}-{seed}", case, users, ask))
+            print_drawn(kind, races)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from controller_runtime import Object, Selection
 from controller_runtime.envtest import free_port
 from controller_runtime.meta import key_of, status_of
 from hack.bench.arena import OUR_COMMAND, Arena, arena, cpu_seconds, memory_mib
-from hack.bench.curves import BENCHMARK
+from hack.bench.simulation import BENCHMARK
 from hack.cluster.shell import REPOSITORY
 
 TRIALS = 5

@@ -16,8 +16,8 @@ from aiperf_operator.cli.download import RECORD_FILE
 from aiperf_operator.store.record import RunRecord
 from controller_runtime.envtest import free_port
 from hack.bench.arena import OUR_COMMAND, arena
-from hack.bench.curves import BENCHMARK
 from hack.bench.invented_runs import RECORDS, START, request_lines, store_job, store_sweep, summary
+from hack.bench.simulation import BENCHMARK
 from hack.bench.transfer import peak_mib
 from hack.cluster.shell import REPOSITORY
 

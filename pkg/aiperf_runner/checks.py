@@ -65,7 +65,8 @@ def find_symptoms(
         unsteady_requests=sum(window.left_out for window in windows) if unsettled else 0,
         turn_requests=sum(window.turn for window in windows) if unsettled else 0,
         convoy_seconds=max(
-            (convoy_period(tally.table, each.span) for each in windows if each.span), default=0
+            (convoy_period(tally.table, each.span) for each in windows if each.span and each.has_users),
+            default=0,
         ),
         backlog=max((window.backlog for window in windows), default=0),
         outage_at=at,

@@ -9,7 +9,7 @@ from aiperf_runner.engine.output import Summary
 from aiperf_runner.measure.compute import HEADLINE, Span, measure, stretches, whole_spans
 from aiperf_runner.measure.figures import Figures, Metric, Steady, rounded
 from aiperf_runner.measure.requests import INPUT_TOKENS, OUTPUT_TOKENS, Ending, RequestTable
-from aiperf_runner.measure.window import Load, Window, find_window
+from aiperf_runner.measure.window import TOP_RATE, Load, Window, find_window, saturation
 from aiperf_runner.plan import STRETCHES_FILE, Plan
 
 
@@ -35,7 +35,8 @@ class Results:
         metrics = summary.metrics([*wanted, *HEADLINE])
         metrics = {tag: each for tag, each in metrics.items() if not table.has_values_of(tag)}
         metrics |= {tag: Metric(unit, {"avg": rounded(value)}) for tag, (unit, value) in totals.items()}
-        return replace(ours, metrics={**metrics, **ours.metrics}).only([*wanted, *HEADLINE])
+        metrics |= saturation(self.windows)
+        return replace(ours, metrics={**metrics, **ours.metrics}).only([*wanted, *HEADLINE, TOP_RATE])
 
     def steady(self) -> Steady | None:
         if not (spans := self._steady_spans()):

@@ -15,6 +15,7 @@ from aiperf_operator.api.tree import leaves
 
 MAX_DIMENSIONS = 32
 MAX_LIMITS = 32
+PRECISION_REQUESTS = {"coarse": 300, "normal": 1000, "tight": 10000}
 
 Scalar = str | bool | int | float | None
 MetricTag = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:/-]+$", max_length=128)]
@@ -208,6 +209,7 @@ class AdaptiveSearch(_Sweep):
     objectives: list[Objective] = Field(min_length=1, max_length=8)
     outcome_constraints: list[OutcomeConstraint] = Field([], max_length=MAX_LIMITS)
     max_iterations: int = Field(ge=2, le=200)
+    budget_seconds: float | None = Field(None, gt=0, description="For each search, pod starts included.")
     n_initial_points: int = Field(5, ge=1)
     plateau_window: int = Field(8, ge=2)
     plateau_threshold: float = Field(0.01, gt=0)
@@ -231,6 +233,10 @@ class AdaptiveSearch(_Sweep):
     def finds_boundary(self) -> bool:
         """Whether it looks for the highest load within an SLA, rather than for the best objective."""
         return self.planner in ("monotonic_sla", "smooth_isotonic") or bool(self.sla_tiers)
+
+    @property
+    def precision_requests(self) -> int | None:
+        return PRECISION_REQUESTS[self.sla_precision] if self.sla_precision else None
 
     @property
     def agreeing_probes(self) -> int:

@@ -96,6 +96,13 @@ class VariationResult(_Document):
         return spelt_out if re.fullmatch(r"(sobol|latin_hypercube)_\d+", self.label) else self.label
 
 
+class Interval(_Document):
+    """Holds the capacity, at the aggregate's confidence level."""
+
+    low: int | float
+    high: int | float | None = None  # None if it may lie above what could be searched
+
+
 class SearchAnswer(_Document):
     """For one scenario and one SLA tier."""
 
@@ -107,6 +114,10 @@ class SearchAnswer(_Document):
     non_monotonic: bool = False
     passing: VariationResult | None = None
     failing: VariationResult | None = None
+    interval: Interval | None = None
+    binding: str = ""  # the limit that is missed first; empty if it is errors or a growing queue
+    seconds: int = 0  # spent so far
+    seconds_left: int | None = None  # an estimate, as of the last probe's end
 
 
 class Aggregate(_Document):

@@ -11,6 +11,7 @@ from aiperf_operator.analysis.stats import estimate
 from aiperf_operator.model.aggregate import (
     HEADLINE,
     Aggregate,
+    Interval,
     MetricEstimates,
     SearchAnswer,
     StatedLimit,
@@ -98,7 +99,7 @@ class Snapshot:
     def _search_fronts(self) -> Iterator[int]:
         for _, probes in self._searches:
             front = Front()
-            for same in by_point(probes).values():
+            for same in by_point([probe for probe in probes if not probe.is_scout]).values():
                 if judge_trials(self._plan.limits, runs_of(same)).met:
                     front.update(same[0].variation.index, score(same, self._plan.sweep.objectives))
             yield from front.members()
@@ -112,6 +113,8 @@ class Snapshot:
                     stop_reason = "the sweep ended before the search did" if self._ended else ""
                 # A point passes when most of its probes do; what the others missed must not be hidden.
                 passing = judge_trials(self._plan.tiers[answer.tier], runs_of(answer.passing))
+                low, high = answer.interval or (None, None)
+                is_timed = advice.seconds_left is not None and not self._ended
                 yield SearchAnswer(
                     outcome=outcome,
                     probes=len(probes),
@@ -121,6 +124,10 @@ class Snapshot:
                     non_monotonic=answer.non_monotonic,
                     passing=self._point(answer.passing, passing.reasons if passing.missed else (), brief),
                     failing=self._point(answer.failing, answer.misses, brief),
+                    interval=None if low is None else Interval(low=low, high=high),
+                    binding=str(answer.binding or ""),
+                    seconds=round(sum(probe.seconds for probe in probes)),
+                    seconds_left=round(advice.seconds_left or 0) if is_timed else None,
                 )
 
     def _point(

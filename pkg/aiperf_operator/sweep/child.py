@@ -5,14 +5,14 @@ from typing import Any
 
 from aiperf_operator.api.errors import Problem, SpecError
 from aiperf_operator.api.normalize import normalize_benchmark
-from aiperf_operator.api.sweep_block import AdaptiveSearch
+from aiperf_operator.api.sweep_block import PRECISION_REQUESTS, AdaptiveSearch
 from aiperf_operator.sweep.expand import apply_values
+from aiperf_operator.sweep.ledger import Proposed
 from aiperf_operator.sweep.paths import Document, template_text
 
 Phase = dict[str, Any]
 
-PRECISION_REQUESTS = {"coarse": 300, "normal": 1000, "tight": 10000}
-DEFAULT_WARMUP_SECONDS = 30.0
+USUAL_REQUESTS = PRECISION_REQUESTS["normal"]
 _SWEEP_ONLY = frozenset(
     {"sweep", "multiRun", "childMetadata", "parallelism", "cancel", "ttlSecondsAfterFinished"}
     | {"failurePolicy", "benchmark", "variables", "randomSeed"}
@@ -48,12 +48,23 @@ def probe_document(search: AdaptiveSearch, base: Document, values: dict[str, flo
         return document  # which validation then refuses
     phases = [_sized(search, phase) for phase in phases]
     measured = [phase for phase in phases if phase.get("kind") != "warmup"]
-    seconds = search.sla_warmup_seconds
-    if seconds is None and measured == phases and (search.planner == "smooth_isotonic" or search.sla_tiers):
-        seconds = DEFAULT_WARMUP_SECONDS
-    if seconds and measured:
+    if (seconds := search.sla_warmup_seconds) and measured:
         warmup = {"name": "warmup", "kind": "warmup", "duration": seconds}
         phases = [_without(measured[0], *_NOT_IN_WARMUP) | warmup, *measured]
+    return document | {"benchmark": benchmark | {"phases": phases}}
+
+
+def resized(document: Document, proposal: Proposed) -> Document:
+    """With the size that the search gave this probe."""
+    size, benchmark = proposal.size, document["benchmark"]
+    fields = {"requests": size.requests, "concurrencyRamp": size.ramp_seconds}
+    if not (given := {key: value for key, value in fields.items() if value}):
+        return document
+    dropped = ("duration", "gracePeriod") if proposal.is_scout else ()
+    phases = [
+        phase if phase.get("kind") == "warmup" else _without(phase, *dropped) | given
+        for phase in benchmark["phases"]
+    ]
     return document | {"benchmark": benchmark | {"phases": phases}}
 
 
@@ -72,7 +83,7 @@ def _sized(search: AdaptiveSearch, phase: Phase) -> Phase:
     stops = phase.keys() & {"requests", "duration", "sessions"} or phase.get("type") == "fixed_schedule"
     if stops and not search.sla_precision:
         return phase
-    return phase | {"requests": max([PRECISION_REQUESTS[search.sla_precision or "normal"], *slots])}
+    return phase | {"requests": max([search.precision_requests or USUAL_REQUESTS, *slots])}
 
 
 def _without(phase: Phase, *keys: str) -> Phase:

@@ -9,11 +9,28 @@ from aiperf_operator.model.aggregate import outcome_json
 from aiperf_operator.model.run import Run
 
 # Each entry states its format, since a sweep may outlive a release. Those of format 1 state none.
-FORMAT = 2
+FORMAT = 3
 
 
 class LaterFormat(Exception):
     """A later release wrote the entry."""
+
+
+@dataclass(frozen=True, slots=True)
+class Hinted:
+    """Where a search starts: an earlier answer to the same question. Without a load, none was found."""
+
+    search: int
+    load: float | None = None
+    turn_seconds: float | None = None  # how long a request took there
+
+
+@dataclass(frozen=True, slots=True)
+class Size:
+    """Of a probe. What is left unset stays as the spec has it."""
+
+    requests: int | None = None
+    ramp_seconds: float = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +41,13 @@ class Proposed:
     search: int
     values: dict[str, float]
     confirms: bool = False
+    size: Size = Size()
+    at: float | None = field(default=None, compare=False)  # not known before format 3
+
+    @property
+    def is_scout(self) -> bool:
+        """Whether it only aims the search, and is as short as that allows."""
+        return self.size.requests is not None and not self.confirms
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +99,7 @@ class CancelRequested:
     """From here on nothing new starts, even if `spec.cancel` is taken back."""
 
 
-Entry = Proposed | Chosen | Created | Finished | Examined | CancelRequested
+Entry = Hinted | Proposed | Chosen | Created | Finished | Examined | CancelRequested
 _KINDS: dict[str, type[Entry]] = {kind.__name__: kind for kind in get_args(Entry)}
 
 
@@ -105,6 +129,8 @@ def decode(text: str) -> Entry:
                     {"reason": r, "message": m} for r, m in data.pop("validity").items()
                 ]
             data["run"] = Run.from_status(data["run"])
+        elif kind == "Proposed":
+            data["size"] = Size(**data.get("size", {}))
         return _KINDS[kind](**data)
     except (AttributeError, KeyError, TypeError) as error:
         raise ValueError(f"not a ledger entry: {text[:80]!r}") from error

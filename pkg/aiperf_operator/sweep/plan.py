@@ -18,9 +18,10 @@ from aiperf_operator.model.findings import Flaw
 from aiperf_operator.model.limit import Limit, limits_of
 from aiperf_operator.sweep import seeds
 from aiperf_operator.sweep.checks import check_sweep, check_variations, find_load_path, search_notes
-from aiperf_operator.sweep.child import job_spec, probe_document
+from aiperf_operator.sweep.child import job_spec, probe_document, resized
 from aiperf_operator.sweep.expand import Variation, check_paths, expand, expand_scenarios, point_at
 from aiperf_operator.sweep.ledger import Proposed
+from aiperf_operator.sweep.load import SearchedLoad, searched_load
 from aiperf_operator.sweep.paths import full_path
 from aiperf_runner.measure.figures import Figure
 
@@ -90,6 +91,14 @@ class Plan:
         return limited + [Figure(each.metric_tag, each.stat) for _, each in self.spec.thresholds.figures()]
 
     @cached_property
+    def loads(self) -> list[SearchedLoad | None]:
+        """For each search, the load whose probes it sizes. A whole run's figures depend on its length."""
+        search = self.search
+        if not (search and search.finds_boundary) or self.spec.thresholds.window == "whole":
+            return [None] * len(self.variations)
+        return [searched_load(search, each.document, self.judged) for each in self.variations]
+
+    @cached_property
     def watched(self) -> list[Figure]:
         """The figures that the sweep decides by."""
         watched = [*(Figure(each.metric, each.stat) for each in self.sweep.objectives), *self.judged]
@@ -130,6 +139,7 @@ class Plan:
         prefix = f"{scenario.label}_" if self.search.scenarios else ""
         label = f"{prefix}search_iter_{iteration:04d}"
         document = probe_document(self.search, scenario.document, proposal.values)
+        document = resized(document, proposal)
         return Variation(proposal.variation, label, dict(proposal.values), document)
 
     def seed(self, variation: Variation, trial: int) -> int | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from aiperf_operator.api.sweep_block import LatinHypercubeSweep, SobolSweep
 from aiperf_operator.sweep.expand import Variation
-from aiperf_operator.sweep.ledger import Proposed
+from aiperf_operator.sweep.ledger import Hinted, Proposed
 from aiperf_operator.sweep.plan import Plan
 from aiperf_operator.sweep.search import advise
 
@@ -12,9 +12,9 @@ from aiperf_operator.sweep.search import advise
 def known_variations(plan: Plan) -> list[Variation]:
     if not plan.search:
         return plan.variations
-    first = advise(plan, []).point
-    assert first is not None
-    return [plan.probe(Proposed(0, 0, first), 0)]
+    first = advise(plan, 0, [], Hinted(0))
+    assert first.point is not None
+    return [plan.probe(Proposed(0, 0, first.point, first.confirms, first.size), 0)]
 
 
 def caveats(plan: Plan) -> Iterator[str]:

@@ -12,7 +12,16 @@ from aiperf_operator.api.sweep_block import GridSweep, ZipSweep
 from aiperf_operator.sweep.convergence import has_converged
 from aiperf_operator.sweep.early_stop import LoadSeries
 from aiperf_operator.sweep.front import Front
-from aiperf_operator.sweep.ledger import CancelRequested, Chosen, Created, Entry, Examined, Finished, Proposed
+from aiperf_operator.sweep.ledger import (
+    CancelRequested,
+    Chosen,
+    Created,
+    Entry,
+    Examined,
+    Finished,
+    Hinted,
+    Proposed,
+)
 from aiperf_operator.sweep.plan import Plan
 from aiperf_operator.sweep.search import advise
 from aiperf_operator.sweep.search.advice import Advice
@@ -56,6 +65,7 @@ class Progress:
         self._front = Front()
         self._moved: set[int] = set()  # variations whose place on the front has yet to be worked out
         self.probes: list[list[int]] = [[] for _ in plan.variations] if plan.search else []
+        self.hints: dict[int, Hinted] = {}
         self._advice: dict[int, tuple[int, Advice]] = {}
         self._series = None
         if isinstance(plan.sweep, GridSweep | ZipSweep) and plan.load_path:
@@ -101,7 +111,8 @@ class Progress:
         probes = [self.variations[index] for index in self.probes[search]]
         done = [probe for probe in probes if self.is_complete(probe)]
         if search not in self._advice or self._advice[search][0] != len(done):
-            self._advice[search] = len(done), advise(self.plan, done)
+            hint = self.hints.get(search, Hinted(search))
+            self._advice[search] = len(done), advise(self.plan, search, done, hint)
         return self._advice[search][1]
 
     def apply(self, entries: Iterable[Entry]) -> None:
@@ -113,6 +124,9 @@ class Progress:
         match entry:
             case CancelRequested():
                 self.cancelled = True
+            case Hinted():
+                self.hints[entry.search] = entry
+                self._advice.pop(entry.search, None)
             case Proposed():
                 probe = self.plan.probe(entry, len(self.probes[entry.search]))
                 self.variations.append(VariationState(probe, proposal=entry))
@@ -134,15 +148,21 @@ class Progress:
     def _finish(self, entry: Finished) -> None:
         key, run = (entry.variation, entry.trial), entry.run
         self.runs[key] = replace(self.active.pop(key), finished=entry)
-        self.lane_of(entry.variation).last = entry
+        state, lane = self.variations[entry.variation], self.lane_of(entry.variation)
+        if state.proposal:
+            began = lane.last.at if lane.last else state.proposal.at or entry.at
+            state = replace(state, seconds=state.seconds + entry.at - began)
+        lane.last = entry
         self.phases[run.phase] += 1
-        is_finding = run.missed_threshold and self.plan.search is not None
+        # That a scout was too short for the job's own limits is the search's doing, and no failure.
+        is_finding = state.proposal and (
+            run.missed_threshold or (state.is_scout and run.reason == "Inconclusive")
+        )
         if run.phase == "Cancelled" and self.cancelled:
             self.called_off += 1
         elif not (run.passed or is_finding):
             self.failures += 1
             self.first_failure = self.first_failure or entry
-        state = self.variations[entry.variation]
         state = self._update(replace(state, runs=(*state.runs, run)))
         if self._series:
             higher, why = self._series.to_skip(self.variations, state)

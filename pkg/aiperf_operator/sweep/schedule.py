@@ -25,7 +25,7 @@ def next_step(progress: Progress, now: float) -> Step:
         if lane.last and needs_examining(progress.plan, progress.variations[lane.last.variation]):
             step.examine.append(lane.last.variation)
             continue
-        if (found := _next_run(progress, lane, next_index)) is None:
+        if (found := _next_run(progress, lane, next_index, now)) is None:
             continue
         variation, trial = (found.variation, 0) if isinstance(found, Proposed) else found
         if (ready_at := _cooled_down_at(progress, lane, variation, trial)) > now:
@@ -48,7 +48,7 @@ def _idle_lanes(progress: Progress) -> list[Lane]:
     return sorted(idle, key=lambda lane: lane.last.at if lane.last else 0.0)
 
 
-def _next_run(progress: Progress, lane: Lane, next_index: int) -> Proposed | RunKey | None:
+def _next_run(progress: Progress, lane: Lane, next_index: int, now: float) -> Proposed | RunKey | None:
     for search in lane.searches:
         if probes := progress.probes[search]:
             latest = progress.variations[probes[-1]]
@@ -56,7 +56,7 @@ def _next_run(progress: Progress, lane: Lane, next_index: int) -> Proposed | Run
                 return probes[-1], len(latest.runs)
         advice = progress.advice(search)
         if advice.point is not None:
-            return Proposed(next_index, search, advice.point, advice.confirms)
+            return Proposed(next_index, search, advice.point, advice.confirms, advice.size, now)
     return next(iter(lane.waiting), None)
 
 

@@ -24,6 +24,11 @@ class VariationState:
     skipped: str = ""  # why it will never run
     # Remembered, as every status lists it again. `replace` does not carry it over.
     brief_result: VariationResult | None = field(default=None, init=False, compare=False, repr=False)
+    seconds: float = 0  # that a search has spent on it, with pod starts and cooldowns
+
+    @property
+    def is_scout(self) -> bool:
+        return self.proposal is not None and self.proposal.is_scout
 
     @property
     def successes(self) -> list[Run]:

@@ -13,8 +13,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from aiperf_runner.measure.compute import Span, quantile
+from aiperf_runner.measure.figures import Metric, rounded
 from aiperf_runner.measure.requests import Ending, RequestTable
 
+TOP_RATE = "saturated_request_throughput"
 # Under a rate the server starts empty. It fills in about this many times a request's length.
 FILLING_TURNS = 2
 # A backlog that only wanders stays within about this many times the root of the number of arrivals.
@@ -45,6 +47,8 @@ class Window:
     left_out: int  # requests of the start and the drain
     turn: int  # requests in flight at once; a window holds at least one such turn
     backlog: int = 0  # requests that waited at the end, if their queue never stopped growing
+    top_rate: float = 0  # the requests a second that the server then took in
+    has_users: bool = False
 
 
 def find_window(table: RequestTable, phase: str, load: Load) -> Window:
@@ -70,9 +74,17 @@ def find_window(table: RequestTable, phase: str, load: Load) -> Window:
     inside = rows[opening : max(len(rows) - closing, 0)]
     left_out = opening + closing + len(everything) - len(rows)
     if len(inside) < turn or backlog:
-        return Window(None, left_out, turn, backlog)
+        return Window(None, left_out, turn, backlog, _top_rate(table, rows[ramp:]) if backlog else 0)
     end = starts[-closing] if closing else max(table.ended[row] for row in inside)
-    return Window(Span(inside, starts[opening], end, everything), left_out, turn)
+    return Window(
+        Span(inside, starts[opening], end, everything), left_out, turn, has_users=load.pacing == Pacing.USERS
+    )
+
+
+def saturation(windows: Sequence[Window]) -> dict[str, Metric]:
+    """A figure for the summary of a run under which the queue never stopped growing."""
+    rates = [window.top_rate for window in windows if window.top_rate]
+    return {TOP_RATE: Metric("requests/sec", {"avg": rounded(min(rates))})} if rates else {}
 
 
 def _after_the_burst(
@@ -108,3 +120,11 @@ def _growing_backlog(table: RequestTable, rows: Sequence[int]) -> int:
     grew = late - early > WANDERING * math.sqrt(len(rows) * 2 / 3)
     kept_growing = middle > early and late - middle > max((middle - early) / 2 - math.sqrt(len(rows)), 0)
     return late if had_answers and grew and kept_growing else 0
+
+
+def _top_rate(table: RequestTable, rows: Sequence[int]) -> float:
+    """From when the queue had surely formed until it was empty, so neither the start nor the drain counts."""
+    formed = table.started[rows[len(rows) * 2 // 3 - 1]]
+    served = (row for row in rows if table.endings[row] in (Ending.SUCCEEDED, Ending.UNFINISHED))
+    answers = [at for at in map(table.answered_at, served) if formed < at < math.inf]
+    return len(answers) / (max(answers) - formed) if answers else 0

@@ -14,6 +14,7 @@ from aiperf_operator.sweep.ledger import FORMAT
 from controller_runtime.kinds import CONFIG_MAP
 from controller_runtime.meta import condition_is_true, find_condition, uid_of
 from test.utils.results import call
+from test.utils.sweeps import CONCURRENCY, measured
 
 pytestmark = [pytest.mark.pre_merge, pytest.mark.gpu_0, pytest.mark.integration, pytest.mark.timeout(90)]
 
@@ -63,8 +64,31 @@ def test_an_aggregate_opens_whole(kind):
     assert Aggregate.from_status(status).to_status() == extract
 
 
-@both_kinds
-async def test_a_half_finished_sweep_ends_as_it_would_have(kind, restore, start_manager, servers):
+async def test_a_half_finished_search_keeps_its_runs_and_finds_the_same_answer(restore, start_manager):
+    sweep, _ = await restore("search")
+    await start_manager()
+    old = json.loads(fixture("search", "aggregate.json"))
+    runs = {
+        each["values"][CONCURRENCY]: run for each, run in zip(old["variations"], old["runs"], strict=True)
+    }
+
+    def server(values):
+        load = values[CONCURRENCY]
+        if load not in runs:
+            return measured(latency=17 * load)
+        return {key: runs[load][key] for key in ("summary", "reason", "validity")}
+
+    status, old_status = await sweep.serve(server), json.loads(fixture("search", "final_status.json"))
+    assert comparable(status["runs"][:4]) == comparable(old_status["runs"][:4])
+    assert len(await sweep.children()) == status["completedRuns"] - 3
+    (answer,), (old_answer,) = status["aggregate"]["searches"], old["searches"]
+    assert answer["outcome"] == old_answer["outcome"]
+    for end in ("passing", "failing"):
+        assert answer[end]["values"] == old_answer[end]["values"]
+
+
+async def test_a_half_finished_grid_ends_as_it_would_have(restore, start_manager, servers):
+    kind = "grid"
     sweep, _ = await restore(kind)
     results = await servers.results()
     await start_manager(f"--results-url={results.url}")

@@ -14,11 +14,11 @@ from aiperf_runner.measure.compute import measure, whole_spans
 from aiperf_runner.measure.requests import LATENCY, TTFT, Ending, Request, RequestTable
 from aiperf_runner.measure.unfinished import unanswered
 from aiperf_runner.measure.window import Load, Pacing, find_window
+from hack.bench.virtual_job import ending_of, outcome_of, table_of
 from hack.mock_server.drawn import Drawn, Scarce, draw_server
 from hack.mock_server.scheduler import Server
 from hack.mock_server.truth import Latency, Limit, true_capacity
 from hack.mock_server.virtual import Noise, Rate, Run, Users, Workload
-from test.utils.simulated import ending_of, outcome_of, table_of
 
 pytestmark = [pytest.mark.pre_merge, pytest.mark.gpu_0, pytest.mark.unit]
 

@@ -222,11 +222,11 @@ def test_a_search_has_a_csv_of_its_answers():
         (
             search(hi=2),
             {},
-            lambda v, _: measured() if v.index % 2 == 0 else failed("ErrorRateExceeded"),
+            lambda v, _: measured() if v.values[CONCURRENCY] == 1 else failed("ErrorRateExceeded"),
             "Succeeded",
-            (4, 0),
+            (5, 0),
         ),
-        (search(), {}, lambda *_: failed("ErrorRateExceeded"), "Failed", (2, 0)),
+        (search(), {}, lambda *_: failed("ErrorRateExceeded"), "Failed", (4, 0)),
     ],
 )
 def test_outcomes(sweep, policy, server, phase, counts):

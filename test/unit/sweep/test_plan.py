@@ -108,11 +108,7 @@ def test_dropping_the_warmup_leaves_a_valid_job():
         ({}, {}, [("profiling", 1400, None)]),
         ({}, {"duration": 9}, [("profiling", None, 9)]),
         ({"slaPrecision": "tight"}, {"duration": 9}, [("profiling", 10000, 9)]),
-        (
-            {"planner": "smooth_isotonic"},
-            {"requests": 1500},
-            [("warmup", None, 30), ("profiling", 1500, None)],
-        ),
+        ({"planner": "smooth_isotonic"}, {"requests": 1500}, [("profiling", 1500, None)]),
         (
             {"planner": "smooth_isotonic", "slaWarmupSeconds": 0},
             {"requests": 1500},

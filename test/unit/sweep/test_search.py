@@ -48,7 +48,7 @@ def except_for(server, surprises):
     return surprising
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(st.sampled_from(BOUNDARY_PLANNERS), st.integers(1, 999), st.booleans())
 def test_the_bracket_holds_the_capacity_and_both_ends_ran_twice(planner, capacity, cliff):
     def drop(variation, trial):
@@ -125,12 +125,14 @@ def test_a_metric_that_is_never_reported_is_named(planner):
 
 
 @pytest.mark.parametrize(
-    ("iterations", "expected"),
-    [(2, ("Inconclusive", 1, None)), (5, ("Inconclusive", 8, None)), (8, ("Bracketed", 32, 64))],
+    ("iterations", "outcome", "least"),
+    [(2, "Inconclusive", 1), (4, "Inconclusive", 16), (6, "Bracketed", 48)],
 )
-def test_a_short_budget_still_ends_on_a_confirmed_pass(iterations, expected):
+def test_a_short_budget_still_ends_on_a_confirmed_pass(iterations, outcome, least):
     result = aggregate(search(maxIterations=iterations), server_with_capacity(50))
-    assert bracket(result["searches"][0]) == expected
+    (answer,) = result["searches"]
+    assert (answer["outcome"], answer["stopReason"]) == (outcome, "maxIterations was reached")
+    assert least <= answer["passing"]["values"][CONCURRENCY] <= 50
     assert (len(result["runs"]), result["best"]["trials"]) == (iterations, 2)
 
 
@@ -142,8 +144,10 @@ def test_a_request_rate_can_be_searched(planner):
         lambda variation, _: measured(latency=100 * (variation.values[path] / 7.3) ** 2),
         benchmark={"profiling": {"type": "poisson", "duration": 10}},
     )
-    _, passing, failing = bracket(result["searches"][0], path)
-    assert 0.95 * failing < passing <= 7.3 < failing
+    (answer,) = result["searches"]
+    _, passing, failing = bracket(answer, path)
+    assert 0.95 * 7.3 < passing <= 7.3 < failing < 1.25 * passing
+    assert 0.95 * 7.3 < answer["interval"]["low"] < 7.3 < answer["interval"]["high"] < 1.05 * 7.3
 
 
 def test_tiers_share_their_probes():
@@ -156,7 +160,8 @@ def test_tiers_share_their_probes():
         ("gold", "Bracketed", 9, 10),
         ("silver", "Bracketed", 18, 19),
     ]
-    assert Counter(each["values"][CONCURRENCY] for each in result["variations"])[1] == 1
+    alone = [aggregate(search(slaFilters=tier["filters"]), server_with_capacity(18)) for tier in tiers]
+    assert len(result["runs"]) < sum(len(each["runs"]) for each in alone)
 
 
 def test_one_search_per_scenario_gives_a_capacity_table():

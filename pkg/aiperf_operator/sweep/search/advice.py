@@ -1,9 +1,13 @@
 """What a planner makes of the probes so far."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from aiperf_operator.api.sweep_block import AdaptiveSearch
 from aiperf_operator.model.aggregate import Outcome
+from aiperf_operator.model.limit import Limit
+from aiperf_operator.sweep.ledger import Size
 from aiperf_operator.sweep.variation import VariationState
 
 
@@ -18,6 +22,8 @@ class Answer:
     failing: Sequence[VariationState] = ()
     misses: Sequence[str] = ()
     non_monotonic: bool = False
+    interval: tuple[float, float | None] | None = None  # that holds the capacity; it may be open above
+    binding: Limit | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +33,28 @@ class Advice:
     answers: list[Answer]
     point: dict[str, float] | None = None
     confirms: bool = False
+    size: Size = field(default_factory=Size)
+    seconds_left: float | None = None  # an estimate, counted from the last probe's end
+
+
+@dataclass(frozen=True, slots=True)
+class Allowance:
+    """What is left of `maxIterations` and of `budgetSeconds`."""
+
+    probes: int
+    seconds: float
+
+    @staticmethod
+    def after(search: AdaptiveSearch, probes: Sequence[VariationState]) -> "Allowance":
+        spent = sum(probe.seconds for probe in probes)
+        return Allowance(search.max_iterations - len(probes), (search.budget_seconds or math.inf) - spent)
+
+    def covers(self, probes: int, seconds: float) -> bool:
+        return probes <= self.probes and seconds <= self.seconds
+
+    def shortage(self, probes: int) -> str:
+        """Why it does not cover that many."""
+        return f"{'maxIterations' if probes > self.probes else 'budgetSeconds'} was reached"
 
 
 def point_of(probe: VariationState) -> dict[str, float]:

@@ -8,6 +8,7 @@ best point again, as the best of many noisy runs is likely to have been lucky.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median
 
 from aiperf_operator.analysis.import_lock import IMPORTING
 from aiperf_operator.analysis.judge import Judgement, judge_trials
@@ -17,7 +18,7 @@ from aiperf_operator.sweep.expand import point_at, sobol_points
 from aiperf_operator.sweep.front import Score, dominates
 from aiperf_operator.sweep.paths import full_path
 from aiperf_operator.sweep.plan import Plan
-from aiperf_operator.sweep.search.advice import Advice, Answer, by_point, point_of
+from aiperf_operator.sweep.search.advice import Advice, Allowance, Answer, by_point, point_of
 from aiperf_operator.sweep.seeds import hashed_seed
 from aiperf_operator.sweep.variation import VariationState, runs_of, score
 
@@ -45,12 +46,20 @@ def advise_optimum(plan: Plan, search: AdaptiveSearch, probes: Sequence[Variatio
 
     points = [summed_up(states) for states in by_point(probes).values()]
     explored = [summed_up([probe]) for probe in probes if probe.proposal and not probe.proposal.confirms]
-    stop_reason = _stop_reason(plan, search, explored)
+    allowance, usual_seconds = (
+        Allowance.after(search, probes),
+        median([each.seconds for each in probes] or [0]),
+    )
+    # Under limits the best point lies at their edge, where a second run often misses and the next is tried.
+    reserve = min(3, max(1, search.max_iterations // 6)) if plan.limits else 1
+    stop_reason = _stop_reason(search, explored)
+    if not (stop_reason or allowance.covers(1 + reserve, (1 + reserve) * usual_seconds)):
+        stop_reason = allowance.shortage(1 + reserve)
     exploring = not stop_reason and len(explored) == len(probes)
     if exploring and (point := _explore(search, explored, plan.search_seed)):
         return Advice([_answer(search, points, "")], point)
     answers = [_answer(search, points, stop_reason or "every point was tried")]
-    if len(probes) < search.max_iterations and not answers[0].passing:
+    if allowance.covers(1, usual_seconds) and not answers[0].passing:
         for candidate in _ranked(points):
             if len(candidate.probes) - candidate.measured < 2:
                 return Advice(answers, point_of(candidate.probes[0]), confirms=True)
@@ -88,11 +97,7 @@ def _position(point: _Point) -> tuple[float, ...]:
     return tuple(point_of(point.probes[0]).values())
 
 
-def _stop_reason(plan: Plan, search: AdaptiveSearch, explored: list[_Point]) -> str:
-    # Under limits the best point lies at their edge, where a second run often misses and the next is tried.
-    reserve = min(3, max(1, search.max_iterations // 6)) if plan.limits else 1
-    if len(explored) >= search.max_iterations - reserve:
-        return "maxIterations was reached"
+def _stop_reason(search: AdaptiveSearch, explored: list[_Point]) -> str:
     if len(explored) < search.n_initial_points:
         return ""
     scores = [point.feasible_score for point in explored]

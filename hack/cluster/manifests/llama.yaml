@@ -31,7 +31,7 @@ spec:
 ---
 apiVersion: v1
 kind: Service
-metadata: {name: llama, namespace: aiperf-demo}
+metadata: {name: llama, namespace: aiperf-demo, labels: {aiperf.nvidia.com/readable: "true"}}
 spec:
   selector: {app.kubernetes.io/name: llama}
   ports: [{name: http, port: 8080, targetPort: http}]

@@ -31,7 +31,7 @@ spec:
 ---
 apiVersion: v1
 kind: Service
-metadata: {name: mock, namespace: aiperf-demo}
+metadata: {name: mock, namespace: aiperf-demo, labels: {aiperf.nvidia.com/readable: "true"}}
 spec:
   selector: {app.kubernetes.io/name: mock}
   ports: [{name: http, port: 8000, targetPort: http}]

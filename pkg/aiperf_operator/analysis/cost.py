@@ -5,6 +5,7 @@ import math
 from aiperf_operator.api.cost import Cost, Provision
 from aiperf_operator.model.findings import Finding, Flaw
 from aiperf_operator.model.server import Server
+from aiperf_runner.measure.cost import Price
 
 HOURS_A_MONTH = 730
 
@@ -24,6 +25,11 @@ def per_replica_hour(cost: Cost, server: Server | None) -> float | None:
 def per_hour(cost: Cost, server: Server | None) -> float | None:
     replicas, each = replicas_billed(cost, server), per_replica_hour(cost, server)
     return replicas * each if replicas and each else None
+
+
+def price_of(cost: Cost, server: Server | None) -> Price | None:
+    hourly = per_hour(cost, server)
+    return Price(hourly, cost.currency, cost.output_token_weight) if hourly else None
 
 
 def cost_unknown(cost: Cost, server: Server | None, was_resized: bool = False) -> Finding | None:

@@ -5,6 +5,10 @@ from pydantic import Field
 from aiperf_operator.api.base import Model, Rule, StatusModel, optional
 
 
+def is_cost(metric: str) -> bool:
+    return metric.startswith("cost_per_")
+
+
 class Demand(Model):
     users: int | None = optional("Concurrent users to serve.", ge=1)
     requests_per_second: float | None = optional("Requests a second to serve.", gt=0)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from aiperf_operator.api.benchmark import Benchmark
 from aiperf_operator.api.common_spec import CommonSpec
+from aiperf_operator.api.cost import Cost, is_cost
 from aiperf_operator.api.errors import Note, Problem
 from aiperf_operator.api.metrics import is_timed, needs_streaming, samples_needed
 from aiperf_operator.api.phases import Phase
@@ -12,12 +13,16 @@ ENGINE_ENTRIES = 100
 LOAD_NOT_REACHED = "LoadNotReached"
 
 
-def unmeasurable(figures: Iterable[tuple[str, str]], benchmark: Benchmark) -> Iterator[Problem]:
+def unmeasurable(
+    figures: Iterable[tuple[str, str]], benchmark: Benchmark, cost: Cost | None
+) -> Iterator[Problem]:
     """`figures` are the path and the metric of each limit."""
     may_stream = benchmark.endpoint.streaming or benchmark.scenario  # which may turn it on
     for path, metric in figures:
         if needs_streaming(metric) and not may_stream:
             yield Problem(path, f"{metric} is measured only with streaming", "Set endpoint.streaming: true.")
+        if is_cost(metric) and cost is None:
+            yield Problem(path, f"{metric} needs a price", "Set spec.cost.perReplicaHour or perGpuHour.")
 
 
 def _has_a_burst(phase: Phase) -> bool:

@@ -62,7 +62,9 @@ def resolve_job(spec: dict[str, Any]) -> ResolvedJob:
         problems += (replace(p, path=path_as_written(p.path, written)) for p in error.problems)
     if not problems:
         problems += (replace(p, path=path_as_written(p.path, written)) for p in oversized(benchmark))
-        problems += unmeasurable(((path, f.metric_tag) for path, f in job.thresholds.figures()), benchmark)
+        problems += unmeasurable(
+            ((path, f.metric_tag) for path, f in job.thresholds.figures()), benchmark, job.cost
+        )
     if problems:
         raise SpecError(problems)
 

@@ -33,6 +33,7 @@ log = structlog.get_logger()
 TRIES, SECONDS_A_TRY = 3, 5
 MAX_PODS = 2000
 MAX_NODES_READ = 8
+_DEFAULTS = ServerSpec()
 
 
 class Unseen(Exception):
@@ -50,9 +51,10 @@ class ServerLookup:
         self._services = manager.cache.store(SERVICE, transform=_name_only, required=False)
 
     async def find(
-        self, namespace: str, spec: ServerSpec, endpoints: Sequence[str], *, insist: bool = False
+        self, namespace: str, spec: ServerSpec | None, endpoints: Sequence[str], *, insist: bool = False
     ) -> Sighting:
         """Never raises. With `insist`, a Service may be so new that the watch has yet to show it."""
+        spec = spec or _DEFAULTS
         services = [] if spec.selector else services_named(spec, endpoints, namespace)
         if not (services or spec.selector):
             outside = "the URL is not a Service's, so no rollout was waited for; set spec.server.service"

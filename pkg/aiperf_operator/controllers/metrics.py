@@ -40,6 +40,7 @@ FAILURE_REASONS = frozenset((
     *("InitContainerFailed", "SidecarFailed", "PodFailed", "Evicted", "TimedOut"),
     *("ErrorRateExceeded", "NothingMeasured", "SLAViolated", "Inconclusive", "Other"),
     *("Regression", "BaselineMissing", "PodSandboxFailed", "InternalError"),
+    *("RolloutFailed", "RolloutNotOver"),
 ))  # fmt: skip
 START_BUCKETS = (1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800, 3600, 4 * 3600, 24 * 3600)
 

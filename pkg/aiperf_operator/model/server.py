@@ -9,7 +9,7 @@ from aiperf_runner.measure.figures import Json
 
 __all__ = ["Engine", "Server", "engine_named_in", "flags_of", "is_flag", "server_from_json", "with_notes"]
 
-_FLAG = re.compile(r"--?[A-Za-z][\w.-]*+(=|$)")
+_FLAG = re.compile(r"--?[A-Za-z][\w.-]{0,127}+(=|$)")
 
 
 class Engine(StrEnum):

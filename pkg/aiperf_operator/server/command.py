@@ -13,6 +13,7 @@ from controller_runtime import Object
 MAX_READ = 64 * 1024  # characters of a container's command line and variables
 MAX_SHOWN = 8 * 1024
 MAX_WORD = 1024
+MAX_WORDS = 500
 
 _SHELL = re.compile(r"(.*/)?(ba|da|a|z|k)?sh")
 _RUNS_A_LINE = re.compile(r"-[a-z]*c[a-z]*")
@@ -53,20 +54,26 @@ def command_line(container: Object) -> CommandLine:
     elif len(words) > 2 and _PYTHON.fullmatch(words[0]) and words[1] == "-c":
         command, args = words[:2], [REDACTED, *words[3:]]
 
+    too_long = CommandLine(note="the server's settings are too many or too long, and not kept")
+    if len(command) + len(args) > MAX_WORDS:
+        return too_long
     redactor = Redactor()
     public = {name: redactor.setting(name, value) for name, value in env.items()}
     # Values are put in before the words are judged, so that `--api-key $(X)` shows X to be a secret.
     known = {name: value for name, value in env.items() if not is_secret(name, value)}
     words = list(redactor.words(_expanded(word, known) for word in (*command, *args)))
-    words = [redactor.sweep(word)[:MAX_WORD] for word in words]
-    shown = {name: redactor.sweep(v)[:MAX_WORD] for name, v in public.items() if _ENGINE_VARIABLE.match(name)}
-    if sum(map(len, [*words, *shown, *shown.values()])) > MAX_SHOWN:
-        return CommandLine(note=f"the server's settings are over {MAX_SHOWN >> 10} KiB, and not kept")
+    shown = {name: value for name, value in public.items() if _ENGINE_VARIABLE.match(name)}
+    if len(shown) > MAX_WORDS or sum(map(len, [*words, *shown, *shown.values()])) > MAX_SHOWN:
+        return too_long
+    words = [redactor.sweep(word) for word in words]
+    shown = {name: redactor.sweep(value) for name, value in shown.items()}
     return CommandLine(words[: len(command)], words[len(command) :], shown)
 
 
 def _script_index(words: list[str]) -> int | None:
-    """Of the line in `sh -c LINE`. With no shell named, the image's entry point is one."""
+    """Of the line in `sh -c LINE`. With no shell named, the image's entry point may be one."""
+    if words and len(words[0].split()) > 1:
+        return 0
     for index, word in enumerate(words[:-1]):
         if _RUNS_A_LINE.fullmatch(word):
             in_shell = any(map(_SHELL.fullmatch, words[:index]))
@@ -112,7 +119,7 @@ def _statements(script: str) -> Iterator[list[str]]:
 
 
 def _expanded(word: str, known: dict[str, str]) -> str:
-    """A word is cut where it grows past all reason, so that many references cannot multiply."""
+    """A word that grows past all reason is hidden, so that references cannot multiply the work."""
     if len(references := _REFERENCE.findall(word)) > 16:
         return REDACTED
     expanded = _REFERENCE.sub(lambda found: known.get(found[1] or found[2] or found[3], found[0]), word)

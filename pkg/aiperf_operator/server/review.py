@@ -7,7 +7,7 @@ from aiperf_operator.analysis.server_changes import server_changes, what_changed
 from aiperf_operator.api.server import ServerPod
 from aiperf_operator.model.findings import Finding, Flaw
 from aiperf_operator.model.server import Server, with_notes
-from aiperf_operator.server.pods import MAX_PODS_LISTED, Pod, serving
+from aiperf_operator.server.pods import MAX_PODS_LISTED, Pod, describe, serving
 from aiperf_operator.server.rollout import Unfinished
 from aiperf_runner.outcome import Served
 from controller_runtime.meta import parse_time
@@ -73,7 +73,8 @@ def _change(launch: Server | None, now: Sighting, came: int, went: int) -> Findi
     ready = serving(now.pods)
     revisions = {pod.revision for pod in ready if launch and launch.workload_is(*pod.workload)}
     if launch and launch.replicas and revisions - {launch.revision or ""}:
-        changes = [each for each in server_changes(launch, now.server) if each.setting != "replicas"]
+        new = describe([pod for pod in ready if pod.revision != (launch.revision or "")])
+        changes = [each for each in server_changes(launch, new) if each.setting != "replicas"]
         return Finding(
             Flaw.SERVER_ROLLED_OUT.value,
             f"the {launch.workload} was rolled out during the run"

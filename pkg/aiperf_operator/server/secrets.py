@@ -22,6 +22,7 @@ _LONG_FLAG = re.compile(r"--[a-z]+([-_.][a-z]+)*(=|$)")
 _ASSIGNED = re.compile(r"""(?<![\w.-])([\w.-]++)["']?\s*+[=:]""")
 _SCHEME = re.compile(r"\b(bearer|basic)\s", re.IGNORECASE)
 _USER_INFO = re.compile(r"(://|^(?=[^\s/:@]*+:))\S*@")
+_PASSWORD_OR_QUERY = re.compile(r"^[^?#]*+[?#][^@]*+@")  # which of the two holds the other cannot be told
 _QUERY = re.compile(r"[?#].*", re.DOTALL)
 _KNOWN_TOKEN = re.compile(
     r"(?<![A-Za-z0-9])(hf_[A-Za-z0-9]{16}|(sk|nvapi|glpat|xox\w)-[\w-]{8}|gh[pousr]_|A[KS]IA[A-Z0-9]{8}|eyJ)[\w.-]*+"
@@ -89,12 +90,14 @@ class Redactor:
         return self._text(node) if isinstance(node, str) else node
 
     def _text(self, text: str) -> str:
-        text = _USER_INFO.sub(rf"\1{REDACTED}@", text, count=1)
-        if "://" in text:
-            text = _QUERY.sub(f"?{REDACTED}", text)
         names = [*_ASSIGNED.findall(text), *filter(is_flag, text.split())]
         if _SCHEME.search(text) or any(is_secret(name, "") for name in names) or text.count("://") > 1:
             return REDACTED
+        if _PASSWORD_OR_QUERY.search(text):
+            return REDACTED
+        text = _USER_INFO.sub(rf"\1{REDACTED}@", text, count=1)
+        if "://" in text:
+            text = _QUERY.sub(f"?{REDACTED}", text)
         return _without_tokens(text)
 
 

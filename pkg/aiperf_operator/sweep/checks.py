@@ -173,7 +173,7 @@ def _check_can_be_judged(spec: AIPerfSweepSpec, sweep: Sweep, job: ResolvedJob) 
             raise _error(
                 "spec.benchmark", cause, "Raise its requests or sessions, or give it only a duration."
             )
-    if problems := list(unmeasurable(figures, job.benchmark)):
+    if problems := list(unmeasurable(figures, job.benchmark, spec.cost)):
         raise SpecError(problems)
 
 

@@ -1,23 +1,25 @@
 """The objects that run one try of an AIPerfJob."""
 
 import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import orjson
 
+from aiperf_operator.analysis.cost import cost_unknown, price_of
 from aiperf_operator.api import names
 from aiperf_operator.api.resolve import Note, ResolvedJob
 from aiperf_operator.kinds import AIPERF_JOB, JOB_SET
 from aiperf_operator.model.endpoint import endpoint_names
+from aiperf_operator.model.server import Server
 from aiperf_operator.workload.options import WorkloadOptions
 from aiperf_operator.workload.pod import PLAN_FILE, RUNNER_FILE, pod_template
 from aiperf_operator.workload.prompts import plan_prompts
 from aiperf_operator.workload.run_plan import run_plan
 from aiperf_operator.workload.runner_archive import runner_archive
 from aiperf_operator.workload.sizing import Sizing, size
-from aiperf_runner.plan import FIRST_POD_VARIABLE, Plan
+from aiperf_runner.plan import FIRST_POD_VARIABLE, Plan, Replica
 from controller_runtime import Kind, Object
 from controller_runtime.kinds import CONFIG_MAP, JOB, NETWORK_POLICY, SERVICE
 from controller_runtime.meta import controller_reference, key_of, uid_of
@@ -39,6 +41,7 @@ class Rendering:
     sizing: Sizing
     notes: list[Note]
     endpoints: list[str]
+    server: Server | None
 
 
 def workload_name(job: Object, retry: int) -> str:
@@ -53,7 +56,13 @@ def support_name(job_uid: str, workload: str, spec_hash: str) -> str:
 
 
 def render(
-    job: Object, resolved: ResolvedJob, spec_hash: str, retry: int, options: WorkloadOptions
+    job: Object,
+    resolved: ResolvedJob,
+    spec_hash: str,
+    retry: int,
+    options: WorkloadOptions,
+    server: Server | None = None,
+    replicas: Sequence[Replica] = (),
 ) -> Rendering:
     spec, name = resolved.spec, workload_name(job, retry)
     support = support_name(uid_of(job), name, spec_hash)
@@ -88,6 +97,8 @@ def render(
     }
 
     plan = run_plan(job, resolved, sizing, prompts, options, leader_host)
+    plan = replace(plan, replicas=list(replicas), price=price_of(spec.cost, server) if spec.cost else None)
+    unpriced = spec.cost and cost_unknown(spec.cost, server)
     bodies: dict[Kind, Object] = {
         CONFIG_MAP: {
             "immutable": True,
@@ -110,8 +121,11 @@ def render(
         [(each, {"metadata": owned | {"name": support}, **body}) for each, body in bodies.items()],
         plan,
         sizing,
-        resolved.notes + _sizing_notes(resolved, sizing),
+        resolved.notes
+        + _sizing_notes(resolved, sizing)
+        + ([Note(unpriced.reason, unpriced.message)] if unpriced else []),
         endpoint_names(resolved.benchmark.endpoint.urls, key_of(job).namespace)[:MAX_ENDPOINTS_LISTED],
+        server,
     )
 
 

@@ -112,6 +112,7 @@ def _record(rendering: Rendering, workload: Object, draft: Draft) -> None:
         workers_per_pod=rendering.sizing.workers_per_pod,
     )
     status.job_set_name, status.endpoints, status.startup_issue = name, rendering.endpoints, None
+    status.server = rendering.server
     status.start_time = status.start_time or format_time(draft.now)
     if observed.is_queued(workload):
         status.phase = "Queued"
@@ -135,6 +136,8 @@ def _go_on(seen: Observation, draft: Draft, patience: float) -> Action | None:
     if workload and not observed.is_released(workload) and not requested_stop(seen.job):
         return _once_prepared(Action.RELEASE, seen, draft)
     passed = follow(seen, draft, patience)
+    if isinstance(passed, Action):
+        return passed
     is_bad_news = draft.status.phase == "Failed" or not draft.status.workload or not seen.workload
     if is_bad_news and Action.CONFIRM not in seen.done:
         return Action.CONFIRM

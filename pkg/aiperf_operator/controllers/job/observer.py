@@ -21,6 +21,7 @@ from aiperf_operator.controllers.stores import (
     subject_of,
 )
 from aiperf_operator.kinds import JOB_SET
+from aiperf_operator.server.review import Sighting
 from aiperf_operator.workload.observed import created_at, pods_of, slim_pod, slim_workload
 from aiperf_operator.workload.render import LEADER_JOB, WORKERS_JOB, Rendering
 from controller_runtime import Change, Client, Key, Kind, Object, Selection
@@ -45,6 +46,7 @@ class Observation:
     # This reconcile's actions, and what came of them.
     done: frozenset[Action] = frozenset()
     rendering: Rendering | None = None
+    sighting: Sighting | None = None
     comparison: Comparison | None = None
     setback: Obstacle | Ending | None = None
 

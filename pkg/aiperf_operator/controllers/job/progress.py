@@ -8,11 +8,11 @@ from aiperf_operator.api.common_spec import Thresholds
 from aiperf_operator.api.job_status import AIPerfJobStatus, Attempt, Workers
 from aiperf_operator.controllers.job.diagnosis import EVICTED, NO_QUEUE, explain_end, find_obstacle
 from aiperf_operator.controllers.job.observer import Observation
+from aiperf_operator.controllers.job.server import record_server
 from aiperf_operator.controllers.job.state import State
-from aiperf_operator.controllers.job.status import CANCELLED, Draft, Ending, Event, requested_stop
+from aiperf_operator.controllers.job.status import CANCELLED, Action, Draft, Ending, Event, requested_stop
 from aiperf_operator.controllers.job.verdict import measured_run, verdict
 from aiperf_operator.controllers.sharing import ENDED_BEFORE_LOAD, note_sharing
-from aiperf_operator.model.findings import Flaw
 from aiperf_operator.model.run import Run
 from aiperf_operator.workload import observed
 from aiperf_operator.workload.pod import grace_seconds
@@ -27,8 +27,8 @@ RETRIED = (EVICTED, Reason.WORKER_LOST)
 SILENT_NODE_SECONDS = 30
 
 
-def follow(seen: Observation, draft: Draft, patience: float) -> Ending | None:
-    """Returns the ending of a run that passed, if that has yet to stand up to its baseline."""
+def follow(seen: Observation, draft: Draft, patience: float) -> Ending | Action | None:
+    """Returns what the verdict waits for: an action, or the baseline that a passing run has yet to meet."""
     pod = _leader(seen, draft)
     outcome = _outcome(pod, draft.status)
     has_finished = outcome is not None and outcome.reason == Reason.FINISHED
@@ -152,7 +152,7 @@ def _show_progress(
 
 def _conclude(
     seen: Observation, draft: Draft, outcome: Outcome | None, ending: Ending | None
-) -> Ending | None:
+) -> Ending | Action | None:
     """With no `ending`, the run was measured whole and its figures decide."""
     spec, status, retry = seen.job.spec, draft.status, (draft.status.retries or 0) + 1
     if ending and ending.reason in RETRIED and retry <= spec.retries and not spec.cancel:
@@ -165,8 +165,12 @@ def _conclude(
 
     thresholds, run = parse(Thresholds, spec.thresholds or {}), Run.from_status(status.to_json())
     if outcome:
-        shared = run.finding(Flaw.SHARED_ENDPOINT)
-        run = measured_run(outcome, thresholds, [shared] if shared else [])
+        known = list(run.findings)  # once the run is at its gate, those about the server too
+        if outcome.summary and seen.job.state is not State.GATING:
+            if status.server and seen.sighting is None:
+                return Action.LOOK_UP
+            known += record_server(seen, draft, outcome.served)
+        run = measured_run(outcome, thresholds, known)
         _record_conditions(draft, outcome, run)
     draft.record_figures(replace(run, partial=ending is not None))
     if ending is None:

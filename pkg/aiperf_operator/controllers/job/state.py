@@ -30,6 +30,8 @@ class Controls(BaseModel, alias_generator=to_camel):
     keep_failed_pods: bool = False
     retries: int = Field(0, validation_alias=AliasPath("failurePolicy", "retries"))
     thresholds: Any = None
+    server: Any = None
+    cost: Any = None
 
 
 class Job(BaseModel, frozen=True):

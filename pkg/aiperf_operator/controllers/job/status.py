@@ -51,6 +51,7 @@ class Action(Enum):
     CREATE = auto()
     RELEASE = auto()  # the decision's status is written first
     CONFIRM = auto()  # read the workload and its pods past the caches
+    LOOK_UP = auto()  # read the server's pods again, now that the run has ended
     JUDGE = auto()  # compare the run with its baseline
     DELETE_SUPPORT = auto()
 

@@ -16,7 +16,10 @@ from aiperf_runner.outcome import Outcome, Reason
 def measured_run(outcome: Outcome, thresholds: Thresholds, known: Iterable[Finding] = ()) -> Run:
     """`known` are the findings that the operator made itself while the run lasted."""
     run = Run(summary=outcome.summary, steady=outcome.steady, partial=outcome.reason != Reason.FINISHED)
-    return replace(run, findings=(*known, *findings(run, outcome.symptoms, thresholds)))
+    by_reason: dict[str, Finding] = {}
+    for finding in (*known, *findings(run, outcome.symptoms, thresholds)):
+        by_reason.setdefault(finding.reason, finding)  # of a restart, Kubernetes knows more than the pod
+    return replace(run, findings=tuple(by_reason.values()))
 
 
 def verdict(run: Run, outcome: Outcome, thresholds: Thresholds) -> Ending:

@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from aiperf_operator.analysis.judge import falsifies
 from aiperf_operator.analysis.means import Welch, welch
 from aiperf_operator.analysis.specs import workload_differences
 from aiperf_operator.api.baseline import Baseline, GatedMetric, Measurement
@@ -43,13 +44,18 @@ class _Test:
     doubt: str = ""
 
 
-def disqualification(run: Measurement) -> str | None:
-    found = sorted(DISQUALIFYING.intersection(run.findings))
+def disqualification(run: Measurement, settings: Baseline) -> str | None:
+    """Besides the findings that spoil any comparison, those that the judge holds against a gated metric."""
+    found = [
+        reason
+        for reason in sorted(run.findings)
+        if reason in DISQUALIFYING or any(falsifies(reason, metric.metric_tag) for metric in settings.metrics)
+    ]
     return f"{run.name} is not valid ({', '.join(found)})" if found else None
 
 
 def unfit_as_baseline(run: Measurement, settings: Baseline) -> str | None:
-    if invalid := disqualification(run):
+    if invalid := disqualification(run, settings):
         return invalid
     for metric in settings.metrics:
         found = [samples[metric.name] for samples in run.samples.values() if samples.get(metric.name)]
@@ -71,7 +77,7 @@ def objection(baseline: Measurement, spec: Json, settings: Baseline) -> str | No
 
 
 def judge(baseline: Measurement, current: Measurement, settings: Baseline) -> Judgement:
-    if refusal := disqualification(current) or objection(baseline, current.spec, settings):
+    if refusal := disqualification(current, settings) or objection(baseline, current.spec, settings):
         return Judgement(INCONCLUSIVE, refusal)
     if (LENGTH_MISSED in baseline.findings) != (LENGTH_MISSED in current.findings):
         cause = f"only one of this run and {baseline.name} has {LENGTH_MISSED}, so they did different work"

@@ -122,6 +122,10 @@ def judge_trials(limits: Sequence[Limit], runs: Iterable[Run]) -> Judgement:
     return Judgement(Verdict.CANNOT_TELL)
 
 
+def falsifies(finding: str, metric: str) -> bool:
+    return any(flaw == finding and effect.falsifies(metric) for flaw, effect in _EFFECTS.items())
+
+
 def doubt_about(figure: Figure, run: Run) -> Doubt | None:
     """The gravest one."""
     doubts = [

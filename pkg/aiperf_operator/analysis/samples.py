@@ -1,59 +1,85 @@
 """The samples that a gate tests: a sweep's trials, or the consecutive stretches of a single job."""
 
-import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from aiperf_operator.analysis.judge import doubt_about
 from aiperf_operator.analysis.requests import record_reader
-from aiperf_operator.api.baseline import Measurement
+from aiperf_operator.api.baseline import Measurement, Window
 from aiperf_operator.api.credentials import redact_spec
-from aiperf_operator.api.metrics import figure, samples_needed
+from aiperf_operator.model.aggregate import Sweep
+from aiperf_operator.model.findings import Flaw
 from aiperf_operator.model.run import Run
 from aiperf_runner.measure.compute import metrics_to_keep, stretches, whole_spans
 from aiperf_runner.measure.figures import Figure, Figures, Json, rounded
 from aiperf_runner.measure.requests import RequestTable
 
 MAX_ROWS = 40_000
+GATED_STATS = ("avg", "p50", "p90", "p95", "p99")
+
+Samples = dict[str, list[float]]  # by TAG.STAT
 
 
-def measurement(
-    name: str, spec: Json, findings: list[str], samples: dict[str, dict[str, list[float]]]
+def measurement(name: str, spec: Json, runs: Sequence[Run], samples: dict[str, Samples]) -> Measurement:
+    return Measurement(
+        name=name,
+        spec={field: value for field, value in redact_spec(spec).items() if field != "thresholds"},
+        window="steady" if any(run.steady and run.steady.judged for run in runs) else "whole",
+        findings=sorted({each.reason for run in runs for each in run.findings}),
+        samples=samples,
+    )
+
+
+def seen_through(window: Window | None, run: Run) -> Run:
+    """The run as if it had been judged on that window. With None, on the one that it was."""
+    if window is None:
+        return run
+    findings = (each for each in run.findings if window == "steady" or each.reason != Flaw.NOT_SETTLED)
+    return replace(
+        run, steady=run.steady and replace(run.steady, judged=window == "steady"), findings=tuple(findings)
+    )
+
+
+def every_figure(runs: Iterable[Run]) -> list[Figure]:
+    metrics = (each for run in runs for each in run.summary.metrics.items())
+    figures = (Figure(tag, stat) for tag, metric in metrics for stat in GATED_STATS if stat in metric.stats)
+    return list(dict.fromkeys([*figures, Figure("request_error_rate")]))
+
+
+def sweep_measurement(
+    name: str, sweep: Sweep, figures: Sequence[Figure], window: Window | None
 ) -> Measurement:
-    comparable = {field: value for field, value in redact_spec(spec).items() if field != "thresholds"}
-    return Measurement(name=name, spec=comparable, findings=findings, samples=samples)
+    """With no `figures`, of them all."""
+    trials = [
+        (variation.label, seen_through(window, run))
+        for variation in sweep.variations
+        for run in sweep.trials[variation.index]
+        if run.passed
+    ]
+    runs = [run for _, run in trials]
+    samples: dict[str, Samples] = defaultdict(lambda: defaultdict(list))
+    for figure in figures or every_figure(runs):
+        for label, run in trials:
+            if (value := _vouched_for(figure, run)) is not None:
+                samples[label][str(figure)].append(value)
+    return measurement(name, sweep.spec, runs, samples)
 
 
-def sweep_measurement(name: str, spec: Json, aggregate: Json, figures: list[str]) -> Measurement:
-    """`figures` are TAG.STAT."""
-    labels = {variation["index"]: variation["label"] for variation in aggregate["variations"]}
-    samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    findings = set()
-    for run in aggregate["runs"]:
-        if run["phase"] == "Completed" and not run.get("partial"):
-            findings |= {each["reason"] for each in run["validity"]}
-            for wanted in figures:
-                if (value := _shown(run["summary"], *wanted.rsplit(".", 1))) is not None:
-                    samples[labels[run["index"]]][wanted].append(value)
-    return measurement(name, spec, sorted(findings), samples)
-
-
-def _shown(summary: Json, tag: str, stat: str) -> float | None:
-    """The figure, unless the run had too few requests to show it."""
-    enough = summary.get("total_requests", math.inf) >= samples_needed(stat)
-    return figure(summary, tag, stat) if enough else None
-
-
-def job_samples(run: Run, parts: list[Figures], figures: Iterable[Figure]) -> dict[str, list[float]]:
+def job_samples(run: Run, parts: list[Figures], figures: Iterable[Figure]) -> Samples:
     """Scaled so that their mean is the run's own figure. What the stretches do not show stays one sample."""
     found = {}
-    for wanted in figures:
-        if (whole := run.value(*wanted)) is not None and not doubt_about(wanted, run):
-            values = [value for each in parts if (value := each.value(*wanted)) is not None]
+    for figure in figures:
+        if (whole := _vouched_for(figure, run)) is not None:
+            values = [value for each in parts if (value := each.value(*figure)) is not None]
             mean = statistics.fmean(values) if parts and len(values) == len(parts) else 0
-            found[str(wanted)] = [rounded(value * whole / mean) for value in values] if mean else [whole]
+            found[str(figure)] = [rounded(value * whole / mean) for value in values] if mean else [whole]
     return found
+
+
+def _vouched_for(figure: Figure, run: Run) -> float | None:
+    return None if doubt_about(figure, run) else run.value(*figure)
 
 
 class StretchesOfRecords:

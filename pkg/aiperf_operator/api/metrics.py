@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Literal
 
 from aiperf_operator.api.errors import Problem
 
@@ -75,15 +75,6 @@ def samples_needed(stat: str) -> int:
     """With fewer, none is expected beyond the percentile: a p99 of 50 requests is just their maximum."""
     percent = int(stat[1:]) if stat.startswith("p") else None
     return math.ceil(100 / min(percent, 100 - percent)) if percent else 1
-
-
-def figure(summary: dict[str, Any], metric: str, stat: str) -> float | None:
-    """One number of a job's `status.summary`."""
-    found = summary.get(metric)
-    value = found.get(stat) if isinstance(found, dict) else found
-    if value is None and metric == "request_error_rate" and "error_rate" in summary:
-        value = 100 * summary["error_rate"]  # the engine leaves it out when nothing failed
-    return float(value) if isinstance(value, int | float) else None
 
 
 def better(metric: str) -> Direction | None:

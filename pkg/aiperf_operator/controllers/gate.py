@@ -1,13 +1,18 @@
 """Fetches what a regression gate needs and has it judged, for jobs and sweeps alike."""
 
 import asyncio
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from aiperf_operator.analysis.gate import INCONCLUSIVE, PASS, Judgement, judge, objection, unfit_as_baseline
+from aiperf_operator.analysis.samples import sweep_measurement
 from aiperf_operator.api.base import parse
-from aiperf_operator.api.baseline import Baseline, Measurement
+from aiperf_operator.api.baseline import Baseline, Measurement, Window
 from aiperf_operator.api.errors import Problem, SpecError
+from aiperf_operator.model.aggregate import Sweep
+from aiperf_operator.model.findings import Finding
 from aiperf_operator.service.client import ResultsClient
+from aiperf_runner.measure.figures import Figure
 from controller_runtime import Kind, Object
 from controller_runtime.meta import key_of, uid_of
 
@@ -39,8 +44,8 @@ class Gate:
         return Gate(kind, resource, settings, results)
 
     @property
-    def figures(self) -> list[str]:
-        return [metric.name for metric in self.settings.metrics]
+    def figures(self) -> list[Figure]:
+        return [Figure(metric.metric_tag, metric.stat) for metric in self.settings.metrics]
 
     async def refusal(self) -> Judgement | None:
         """Asked before any load is sent, so that no GPU time goes into a run that could not be judged."""
@@ -49,21 +54,24 @@ class Gate:
         cause = objection(baseline, self.resource["spec"], self.settings)
         return Judgement(INCONCLUSIVE, f"no load was sent, as {cause}") if cause else None
 
-    async def job_measurement(self, validity: list[Object]) -> Measurement:
-        """Of the job that is being judged. The store learns of its findings only with the verdict."""
-        namespace, name = key_of(self.resource)
+    async def judge_job(self, findings: Iterable[Finding]) -> tuple[Judgement, Object]:
+        """Returns `status.gate` too. The store learns of a job's findings only with its verdict."""
+        baseline, (namespace, name) = await self._baseline(), key_of(self.resource)
         path = f"{self.kind.plural}/{name}/runs/{uid_of(self.resource)}/measurement"
-        found = await self.results.measurement(
-            namespace, path, [("figure", figure) for figure in self.figures]
-        )
+        found = await self.results.measurement(namespace, path, self._query(_window_of(baseline)))
         assert found is not None
-        return found.model_copy(
-            update={"name": "this run", "findings": [each["reason"] for each in validity]}
-        )
+        own = {"name": "this run", "findings": [each.reason for each in findings]}
+        return await self._judge(baseline, found.model_copy(update=own))
 
-    async def judge(self, current: Measurement) -> tuple[Judgement, Object]:
-        """Returns `status.gate` too."""
-        if baseline := await self._baseline():
+    async def judge_sweep(self, sweep: Sweep) -> tuple[Judgement, Object]:
+        baseline, sweep = await self._baseline(), sweep.model_copy(update={"spec": self.resource["spec"]})
+        found = await asyncio.to_thread(
+            sweep_measurement, "this sweep", sweep, self.figures, _window_of(baseline)
+        )
+        return await self._judge(baseline, found)
+
+    async def _judge(self, baseline: Measurement | None, current: Measurement) -> tuple[Judgement, Object]:
+        if baseline:
             judgement = await asyncio.to_thread(judge, baseline, current, self.settings)
             return judgement, {"baseline": baseline.name, "changes": judgement.changes}
         if not self.settings.start_if_missing:
@@ -76,12 +84,26 @@ class Gate:
         settings = self.settings
         if settings.data:
             return parse(Measurement, settings.data, f"{PATH}.data")
-        query = [("except", uid_of(self.resource)), *(("figure", figure) for figure in self.figures)]
+        query = [
+            ("except", uid_of(self.resource)),
+            *self._query(self.resource["spec"]["thresholds"].get("window", "steady")),
+        ]
         query += [("run", settings.run)] if settings.run else []
         query += [("label", f"{name}={value}") for name, value in (settings.labels or {}).items()]
         return await self.results.measurement(
             key_of(self.resource).namespace, f"{self.kind.plural}/_baseline", query
         )
+
+    def _query(self, window: Window | None) -> list[tuple[str, str]]:
+        return [
+            *(("figure", str(figure)) for figure in self.figures),
+            *([("window", window)] if window else []),
+        ]
+
+
+def _window_of(baseline: Measurement | None) -> Window | None:
+    """A baseline from before there were steady windows includes the opening burst, so this run must too."""
+    return baseline.window if baseline else None
 
 
 _NO_BASELINE = Judgement(

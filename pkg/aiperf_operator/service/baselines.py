@@ -6,10 +6,17 @@ from collections.abc import Iterable
 
 import orjson
 from aiohttp import web
+from pydantic import TypeAdapter
 
-from aiperf_operator.analysis.samples import StretchesOfRecords, job_samples, measurement, sweep_measurement
-from aiperf_operator.api.baseline import Measurement
-from aiperf_operator.model.findings import findings_from_json
+from aiperf_operator.analysis.samples import (
+    StretchesOfRecords,
+    every_figure,
+    job_samples,
+    measurement,
+    seen_through,
+    sweep_measurement,
+)
+from aiperf_operator.api.baseline import Window
 from aiperf_operator.model.run import Run
 from aiperf_operator.service.access import NAME, Access
 from aiperf_operator.service.reads import find_run
@@ -19,6 +26,7 @@ from aiperf_runner.measure.figures import Figure, Figures
 from aiperf_runner.plan import STRETCHES_FILE
 
 FIGURE = re.compile(r".+\.(avg|p50|p90|p95|p99)")
+_WINDOW = TypeAdapter[Window | None](Window | None)
 PASSED = ("Completed", "Succeeded")
 
 
@@ -76,53 +84,34 @@ class Baselines:
         return await self._reply(request, await find_run(request, self._access, self._store))
 
     async def _reply(self, request: web.Request, record: RunRecord) -> web.Response:
-        figures = request.query.getall("figure", [])
-        if not all(map(FIGURE.fullmatch, figures)):
+        named, window = (
+            request.query.getall("figure", []),
+            _WINDOW.validate_python(request.query.get("window")),
+        )
+        if not all(map(FIGURE.fullmatch, named)):
             raise web.HTTPBadRequest(text="a figure is TAG.STAT, where STAT is avg, p50, p90, p95 or p99")
         if record.partial:
             raise web.HTTPConflict(text=f"the run {record.name} is partial")
-        found = await (self._of_job if record.plural == "aiperfjobs" else self._of_sweep)(record, figures)
+        name, figures = f"{record.name} (run {record.run_id})", list(map(Figure.parse, named))
+        if record.plural == "aiperfjobs":
+            run = seen_through(window, record.run())
+            samples = job_samples(run, await self._stretches(record, run), figures or every_figure([run]))
+            found = measurement(name, record.spec, [run], {"": samples})
+        else:
+            _, text = await self._store.sweep_file(record.key, AGGREGATE)
+            found = await asyncio.to_thread(
+                lambda: sweep_measurement(name, record.sweep(text), figures, window)
+            )
         return web.Response(text=found.model_dump_json(by_alias=True), content_type="application/json")
 
-    async def _of_job(self, record: RunRecord, figures: list[str]) -> Measurement:
-        figures = figures or _every_figure([record.summary])
-        found = findings_from_json(record.verdict.validity if record.verdict else ())
-        run = Run(summary=Figures.from_json(record.summary), findings=found)
-        samples = job_samples(run, await self._stretches(record, run), map(Figure.parse, figures))
-        return measurement(_title(record), record.spec, [each.reason for each in found], {"": samples})
-
     async def _stretches(self, record: RunRecord, run: Run) -> list[Figures]:
-        files = {file.name: file for file in record.files}
-        if file := files.get(STRETCHES_FILE):
+        if file := record.file(STRETCHES_FILE):
             stored = orjson.loads(b"".join([chunk async for chunk in self._store.stream(record.key, file)]))
-            return list(map(Figures.from_json, stored["whole"]))
+            return list(
+                map(Figures.from_json, stored["steady" if run.steady and run.steady.judged else "whole"])
+            )
         from_records = StretchesOfRecords(run)
-        if file := files.get(record.records_file):
+        if file := record.file(record.records_file):
             async for chunk in self._store.stream(record.key, file):
                 await asyncio.to_thread(from_records.feed, chunk)
         return await asyncio.to_thread(from_records.finish)
-
-    async def _of_sweep(self, record: RunRecord, figures: list[str]) -> Measurement:
-        _, text = await self._store.sweep_file(record.key, AGGREGATE)
-
-        def read() -> Measurement:
-            aggregate = orjson.loads(text)
-            wanted = figures or _every_figure(run.get("summary") or {} for run in aggregate["runs"])
-            return sweep_measurement(_title(record), record.spec, aggregate, wanted)
-
-        return await asyncio.to_thread(read)
-
-
-def _every_figure(summaries: Iterable[dict[str, object]]) -> list[str]:
-    names = (
-        f"{tag}.{stat}"
-        for each in summaries
-        for tag, stats in each.items()
-        if isinstance(stats, dict)
-        for stat in stats
-    )
-    return list(filter(FIGURE.fullmatch, dict.fromkeys([*names, "request_error_rate.avg"])))
-
-
-def _title(record: RunRecord) -> str:
-    return f"{record.name} (run {record.run_id})"

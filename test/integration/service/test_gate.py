@@ -6,9 +6,12 @@ import random
 import pytest
 
 from aiperf_operator.kinds import AIPERF_JOB
+from aiperf_runner.measure.figures import Steady
+from aiperf_runner.outcome import Outcome
+from aiperf_runner.plan import STRETCHES_FILE
 from controller_runtime.kinds import JOB
 from test.utils.jobs import job_spec
-from test.utils.node import finished
+from test.utils.node import figures, finished
 from test.utils.results import call
 from test.utils.uploads import Run
 from test.utils.waiting import eventually
@@ -110,3 +113,32 @@ async def test_a_run_that_could_not_be_judged_sends_no_load(measure, jobs):
             True,
             True,
         )
+
+
+async def test_a_gate_needs_no_records_and_goes_by_the_window_of_its_baseline(
+    measure, store, jobs, node, tmp_path
+):
+    async def with_a_burst(name, spec, steady_ms):
+        """Its whole run always averages 200 ms. It stores its stretches, and no records."""
+        run = await Run(jobs, node, tmp_path, name).start(spec)
+        latencies = {"whole": 200, "steady": steady_ms}
+        parts = {
+            window: [latency_of(ms + step % 2).to_json() for step in range(8)]
+            for window, ms in latencies.items()
+        }
+        uploader = run.uploader()
+        uploader.send(run.write(STRETCHES_FILE, json.dumps(parts).encode()))
+        outcome = Outcome("Finished", summary=latency_of(200), steady=Steady(1, 9, latency_of(steady_ms)))
+        uploader.commit(outcome.encode(), "")
+        await eventually(lambda: store.record(name)["verdict"])
+        return (await jobs.status(name))["reason"]
+
+    def latency_of(ms):
+        return figures(metrics={"request_latency": {"unit": "ms", "avg": ms}})
+
+    await with_a_burst("release", job_spec(), 100)
+    assert await with_a_burst("same", gated(run="release"), 101) == "Completed"
+    assert await with_a_burst("slower", gated(run="release"), 130) == "Regression"
+    # It has no steady window. Against its 150 ms, a steady 100 would hide a whole run that got worse.
+    await measure("of-format-1", job_spec(), 150)
+    assert await with_a_burst("after-the-upgrade", gated(run="of-format-1"), 100) == "Regression"

@@ -7,8 +7,11 @@ import pytest
 from aiperf_operator.analysis.gate import judge
 from aiperf_operator.analysis.samples import MAX_ROWS, StretchesOfRecords, job_samples, measurement
 from aiperf_operator.api.baseline import Baseline
+from aiperf_operator.model.findings import Finding
 from aiperf_operator.model.run import Run
+from aiperf_runner.measure.compute import measure, metrics_to_keep, stretches, whole_spans
 from aiperf_runner.measure.figures import Figure, Figures
+from aiperf_runner.measure.requests import Ending, Request, RequestTable
 from hack.bench.gate import single_job, trials, verdicts
 from test.utils.jobs import job_spec
 
@@ -18,7 +21,8 @@ STEADY = [99, 100, 101, 100]
 
 
 def run(values, tag="request_latency", spec=None, findings=()):
-    return measurement("r", spec or job_spec(), list(findings), {"base": {f"{tag}.avg": values}})
+    doubted = Run(findings=tuple(Finding(reason, "") for reason in findings))
+    return measurement("r", spec or job_spec(), [doubted], {"base": {f"{tag}.avg": values}})
 
 
 def verdict(baseline, current, tag="request_latency"):
@@ -57,6 +61,7 @@ def test_only_a_worsening_that_matters_is_a_regression(tag, factor, expected):
             "profiling.concurrency",
         ),
         (run(STEADY), run(STEADY, findings=["GeneratorOverloaded"]), "not valid"),
+        (run(STEADY), run(STEADY, findings=["NotSettled"]), "not valid (NotSettled)"),
         (run(STEADY, findings=["SharedEndpoint"]), run(STEADY), "the baseline r is not valid"),
     ],
 )
@@ -99,6 +104,22 @@ def test_stretches_show_a_drift_within_a_run(requests):
         "request_throughput.avg": pytest.approx([7] * 8, rel=0.001),
         "goodput.avg": [3],
     }
+
+
+@pytest.mark.parametrize(("slowdown", "expected"), [(1, "Pass"), (1.12, "Regression")])
+def test_what_differs_between_phases_is_no_noise(slowdown, expected):
+    def two_phases(factor, seed):
+        chance, table = random.Random(seed), RequestTable(metrics_to_keep([]))
+        for number in range(400):
+            phase, usual = ("light", 100) if number < 200 else ("heavy", 900)
+            values = {"request_latency": factor * usual * chance.gauss(1, 0.03)}
+            table.add(Request(phase, True, Ending.SUCCEEDED, number, number, number + 1, values))
+        spans = whole_spans(table)
+        whole = Run(summary=measure(table, spans))
+        samples = job_samples(whole, stretches(table, spans, []), [Figure("request_latency")])
+        return measurement("r", job_spec(), [whole], {"": samples})
+
+    assert verdict(two_phases(1, seed=0), two_phases(slowdown, seed=1)).verdict == expected
 
 
 def closed_loop(concurrency, requests, latency, seed):

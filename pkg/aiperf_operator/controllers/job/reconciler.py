@@ -22,6 +22,7 @@ from aiperf_operator.controllers.job.status import Action, Decision, Ending, Obs
 from aiperf_operator.controllers.options import OperatorOptions
 from aiperf_operator.controllers.stores import Stores
 from aiperf_operator.kinds import AIPERF_JOB
+from aiperf_operator.model.run import Run
 from aiperf_operator.workload.render import Rendering, render
 from controller_runtime import Change, Key, Manager, Object, Result, Rule
 from controller_runtime.errors import (
@@ -155,7 +156,7 @@ class JobReconciler:
     async def _judge(self, job: Job, status: AIPerfJobStatus) -> Answer:
         gate = Gate.of(AIPERF_JOB, job.stored, self._options.results)
         assert gate is not None
-        judgement, shown = await gate.judge(await gate.job_measurement(status.to_json().get("validity", [])))
+        judgement, shown = await gate.judge_job(Run.from_status(status.to_json()).findings)
         return judgement, GateStatus.model_validate(shown)
 
     def _forget_deleted(self, change: Change) -> None:

@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 import structlog
 
 from aiperf_operator.analysis.gate import PASS, Judgement
-from aiperf_operator.analysis.samples import sweep_measurement
 from aiperf_operator.controllers.background import Background
 from aiperf_operator.controllers.gate import Gate
 from aiperf_operator.controllers.sweep.state import Ending
@@ -83,11 +82,9 @@ class ResultsWork:
         """`ending`, as the gate leaves it. Raises ResultsUnavailable."""
 
         async def ask() -> Ending:
-            whole = await in_thread(lambda: _whole(gate.resource, snapshot, ending).to_json())
-            measured = await in_thread(
-                sweep_measurement, "this sweep", gate.resource["spec"], whole, gate.figures
+            judgement, details = await gate.judge_sweep(
+                await in_thread(_whole, gate.resource, snapshot, ending)
             )
-            judgement, details = await gate.judge(measured)
             if judgement.verdict == PASS:
                 return replace(ending, gate=details)
             return Ending("Failed", judgement.verdict, judgement.message, ending.at, details)

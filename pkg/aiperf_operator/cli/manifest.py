@@ -15,7 +15,7 @@ from aiperf_operator.cli.errors import CommandError, ExitCode
 from aiperf_operator.cli.output.display import say
 from aiperf_operator.kinds import AIPERF_JOB, AIPERF_SWEEP
 from aiperf_operator.validate.check import Report, check_document, is_ours
-from aiperf_operator.validate.manifests import Document, ManifestError, read_source
+from aiperf_operator.validate.manifests import Document, ManifestError, parse_documents, read_source
 from controller_runtime import Kind, Object
 from controller_runtime.meta import pick
 
@@ -64,6 +64,14 @@ def check(document: Document) -> Report:
         findings = "\n".join(error.describe("") for error in report.errors)
         raise CommandError(f"the spec is invalid\n{findings}", ExitCode.INVALID)
     return report
+
+
+def check_text(manifest: str) -> Report:
+    """Of one that a command wrote itself."""
+    try:
+        return check(next(parse_documents(manifest.encode(errors="surrogateescape"), "the manifest")))
+    except ManifestError as error:
+        raise CommandError(str(error), ExitCode.INVALID) from error
 
 
 def _wrap(config: Document, source: str) -> Document:

@@ -3,9 +3,7 @@
 import json
 
 from aiperf_operator.api.names import API_VERSION
-from aiperf_operator.cli.errors import CommandError, ExitCode
-from aiperf_operator.cli.manifest import check
-from aiperf_operator.validate.manifests import ManifestError, parse_documents
+from aiperf_operator.cli.manifest import check_text
 
 _MANIFEST = """\
 apiVersion: {api_version}
@@ -30,8 +28,7 @@ spec:
     profiling:
       type: concurrency
       concurrency: 16
-      requests: 400
-"""
+{length}"""
 _STEERING = {
     "job": """\
   thresholds:
@@ -69,10 +66,8 @@ def starter(shape: str, name: str, model: str, url: str, tokenizer: str | None) 
         api_version=API_VERSION,
         kind="AIPerfJob" if shape == "job" else "AIPerfSweep",
         steering=_STEERING[shape],
+        length="" if shape == "search" else "      requests: 400\n",  # a search sizes its own probes
         **{key: json.dumps(value, ensure_ascii=False) for key, value in given.items()},
     )
-    try:
-        check(next(parse_documents(text.encode(errors="surrogateescape"), "the manifest")))
-    except ManifestError as error:
-        raise CommandError(str(error), ExitCode.INVALID) from error
+    check_text(text)
     return text

@@ -1,0 +1,52 @@
+from typing import Annotated, Literal
+
+import typer
+
+from aiperf_operator_cli import client_flags as flags
+
+
+@flags.with_target
+def command(
+    url: Annotated[str, typer.Option(help="The server, as a pod reaches it.")],
+    model: Annotated[str, typer.Option(help="The model's name at the server.")],
+    sla: Annotated[
+        list[str], typer.Option(help="Limits in ms, such as 'ttft:p95<500,itl:p95<30'. Repeatable.")
+    ],
+    isl: Annotated[int, typer.Option(min=1, help="Tokens in each prompt.")] = 1024,
+    osl: Annotated[int, typer.Option(min=1, help="Tokens in each answer.")] = 256,
+    load: Annotated[
+        Literal["users", "rate"], typer.Option(help="Find concurrent users, or requests a second.")
+    ] = "users",
+    most: Annotated[int, typer.Option("--max", min=2, help="The highest load to try.")] = 4096,
+    budget: Annotated[
+        int | None, typer.Option(min=1, metavar="SECONDS", help="End with the best answer by then.")
+    ] = None,
+    tokenizer: Annotated[str | None, typer.Option(help="By default the model's.")] = None,
+    api_key_secret: Annotated[
+        str | None, typer.Option(metavar="NAME:KEY", help="The Secret that holds the server's API key.")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="By default a new one each time.")] = None,
+    image: Annotated[str | None, typer.Option(help="The engine's image.")] = None,
+    print_manifest: Annotated[
+        bool, typer.Option("--print-manifest", "--dry-run", help="Print the AIPerfSweep, and run nothing.")
+    ] = False,
+    detach: flags.Detach = False,
+    output: flags.Output = "table",
+    *,
+    target: flags.Target,
+) -> None:
+    """Find the highest load that a server holds within an SLA. It exits as `run` does."""
+    from aiperf_operator.cli.capacity import Question, as_yaml, manifest, parse_sla
+
+    question = Question(url, model, parse_sla(sla), isl, osl, load, most, budget, tokenizer, api_key_secret)
+    sweep = manifest(question, name, image, target.namespace)
+    if print_manifest:
+        typer.echo(as_yaml(sweep), nl=False)
+        return
+    from aiperf_operator.cli.run import run
+    from aiperf_operator.kinds import AIPERF_SWEEP
+
+    code = flags.on_cluster(
+        lambda cluster: run(cluster, AIPERF_SWEEP, sweep, output, replace=False, detach=detach), target
+    )
+    raise typer.Exit(code)

@@ -11,7 +11,7 @@ from functools import partial
 from prometheus_client import CollectorRegistry, generate_latest
 
 from aiperf_operator.controllers import metrics
-from controller_runtime import Store
+from controller_runtime import Clock, Store
 from controller_runtime.meta import format_time
 
 
@@ -31,7 +31,9 @@ def finished_jobs(count: int) -> Store:
 
 def main() -> None:
     for count in (200, 10_000):
-        metrics.register(registry := CollectorRegistry(), finished_jobs(count), Store(), lambda: True)
+        metrics.register(
+            registry := CollectorRegistry(), finished_jobs(count), Store(), lambda: True, Clock()
+        )
         seconds = timeit.repeat(
             partial(generate_latest, registry), timer=time.process_time, number=1, repeat=9
         )

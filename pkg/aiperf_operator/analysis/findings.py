@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from aiperf_operator.analysis.judge import too_few_samples
 from aiperf_operator.api.common_spec import Thresholds
@@ -19,18 +20,22 @@ MAX_START_LAG_MS = 50
 MIN_WORKER_LAG_MS, MAX_WORKER_LAG_SHARE = 10, 0.05
 MAX_RATE_SHORTFALL = 0.05
 MAX_LENGTH_MISSED = 0.10
-MAX_UNTIMED = 0.25
+MAX_UNTIMED, ALWAYS_UNTIMED = 0.25, 0.95
 MAX_TRUNCATED = 0.01
 MAX_COUNT_DIFFERENCE = 0.10
 MIN_OUTAGE_SECONDS, MIN_OUTAGE_FAILURES = 3, 5
 
 
 def findings(run: Run, symptoms: Symptoms, thresholds: Thresholds) -> Iterator[Finding]:
+    if overloaded := _generator_overloaded(run, symptoms):
+        # A generator that falls behind sees a queue, waves and merged chunks that are not the server's.
+        untimed = symptoms.untimed if symptoms.untimed > ALWAYS_UNTIMED else 0
+        symptoms = replace(symptoms, backlog=0, convoy_seconds=0, untimed=untimed)
     messages = {
         **_causes(symptoms),
         Flaw.QUEUE_GROWING: _queue_growing(symptoms),
         Flaw.PROMPTS_REPEATED: _prompts_repeated(symptoms),
-        Flaw.GENERATOR_OVERLOADED: _generator_overloaded(run, symptoms),
+        Flaw.GENERATOR_OVERLOADED: overloaded,
         **_token_findings(symptoms),
         Flaw.NOT_SETTLED: _not_settled(symptoms, thresholds),
         Flaw.USERS_IN_STEP: _users_in_step(symptoms, thresholds),

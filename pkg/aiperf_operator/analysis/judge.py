@@ -77,8 +77,7 @@ def judge(limit: Limit, run: Run) -> Judgement:
     if (overload := run.finding(Flaw.QUEUE_GROWING)) and not (
         is_one_figure(limit.metric) and not limit.is_ceiling
     ):
-        verdict = Verdict.CANNOT_TELL if run.finding(Flaw.GENERATOR_OVERLOADED) else Verdict.MISSED
-        return Judgement(verdict, (overload.message,))
+        return Judgement(Verdict.MISSED, (overload.message,))
     figures = run.figures_of(limit.metric)
     name, wanted = f"{limit.metric} {limit.stat}", f"wanted {limit.op} {limit.threshold:g}"
     value, doubt = observed(limit, figures), doubt_about(limit.figure, run)

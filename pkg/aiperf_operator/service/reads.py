@@ -1,6 +1,7 @@
 """The routes for users. Each needs the same right on that job or sweep, whether or not it still exists."""
 
 import asyncio
+import math
 from typing import Any, cast
 
 import orjson
@@ -63,15 +64,18 @@ class Reads:
     async def _metric(self, request: web.Request) -> web.Response:
         record, tag = await find_run(request, self._access, self._store), request.match_info["tag"]
         file = _find(record, record.records_name)
-        values: list[float] = []
-        stride, seen, reader = 1, 0, record_reader([tag])
+        steady = record.run().steady if request.query.get("window") == "judged" else None
+        kept: list[tuple[float, float]] = []  # when each was sent, and its value
+        stride, seen, origin, reader = 1, 0, math.inf, record_reader([tag])
         async for chunk in self._store.stream(record.key, file):
-            found = await asyncio.to_thread(_values, reader, chunk, tag)
-            values += found[-seen % stride :: stride]
-            seen += len(found)
-            while len(values) > MAX_VALUES:  # thin out evenly
-                values, stride = values[::2], stride * 2
-        return _json({"values": values, "requests": seen})
+            first, found = await asyncio.to_thread(_values, reader, chunk, tag)
+            kept += found[-seen % stride :: stride]
+            seen, origin = seen + len(found), min(origin, first)
+            while len(kept) > MAX_VALUES:  # thin out evenly
+                kept, stride = kept[::2], stride * 2
+        if steady and steady.judged:
+            kept = [each for each in kept if steady.start <= round(each[0] - origin, 3) < steady.end]
+        return _json({"values": [value for _, value in kept], "requests": seen})
 
 
 async def _permitted(request: web.Request, access: Access, verb: str) -> tuple[str, Plural, str]:
@@ -107,12 +111,12 @@ def _file_headers(file: StoredFile) -> dict[str, str]:
     return headers | ({"X-Content-SHA256": file.sha256} if file.sha256 else {})
 
 
-def _values(reader: RecordReader, chunk: bytes, tag: str) -> list[float]:
-    return [
-        each.values[tag]
-        for each in reader.feed(chunk)
-        if each.measured and each.ending is Ending.SUCCEEDED and tag in each.values
-    ]
+def _values(reader: RecordReader, chunk: bytes, tag: str) -> tuple[float, list[tuple[float, float]]]:
+    """When the first measured request was sent; and of each that has a value, its start and the value."""
+    measured = [each for each in reader.feed(chunk) if each.measured]
+    succeeded = (each for each in measured if each.ending is Ending.SUCCEEDED and tag in each.values)
+    first = min((each.started for each in measured), default=math.inf)
+    return first, [(each.started, each.values[tag]) for each in succeeded]
 
 
 def _find(record: RunRecord, name: str) -> StoredFile:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from aiperf_operator.analysis.stats import mean
 from aiperf_operator.api.sweep_block import Objective
 from aiperf_operator.model.aggregate import VariationResult
+from aiperf_operator.model.findings import Flaw
 from aiperf_operator.model.run import Run
 from aiperf_operator.sweep.expand import Variation
 from aiperf_operator.sweep.front import Score
@@ -35,8 +36,10 @@ class VariationState:
         return [run for run in self.runs if run.passed]
 
     def values(self, metric: str, stat: str) -> list[float]:
-        """One for each successful trial that reported it."""
-        return [value for run in self.successes if (value := run.value(metric, stat)) is not None]
+        """One for each successful trial that reported it. As for the judge, one that measured the
+        generator gives way to those that measured the server."""
+        sound = [run for run in self.successes if not run.finding(Flaw.GENERATOR_OVERLOADED)]
+        return [value for run in sound or self.successes if (value := run.value(metric, stat)) is not None]
 
     def value(self, metric: str, stat: str) -> float | None:
         """The percentile over the trials' pooled requests if there is one, or else the mean over trials."""

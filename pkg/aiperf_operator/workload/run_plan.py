@@ -14,6 +14,7 @@ from controller_runtime import Object
 from controller_runtime.meta import annotations_of, key_of, uid_of
 
 STALL_SECONDS = 900
+IDLE_TRACE_SECONDS = 6 * 3600
 UPLOAD_WAIT_SECONDS = 3600
 VERBATIM_FORMATS = ("raw_payload", "inputs_json")  # each row is a request's whole body
 # The runner sets these, if the run needs them.
@@ -130,7 +131,7 @@ def _stall_seconds(resolved: ResolvedJob) -> float:
     # A replayed trace may be idle for as long as it likes; the engine's request timeout is the longest
     # excuse.
     replays = any(phase.type == "fixed_schedule" for phase in resolved.benchmark.phases)
-    return max(STALL_SECONDS, slow_request, 6 * 3600 * replays, *sparse_arrivals)
+    return max(STALL_SECONDS, slow_request, IDLE_TRACE_SECONDS if replays else 0, *sparse_arrivals)
 
 
 def _number(value: object) -> float:

@@ -58,7 +58,7 @@ def test_the_servers_count_wins_over_a_tokenizer_that_counts_twice_as_many(judge
 def test_an_answer_that_comes_whole_has_no_token_timings(judged, kind):
     run, ending = judged({"kind": kind}, itl_under(100))
     assert (run.value(ITL), ending.reason) == (None, "Inconclusive")
-    assert "came in one piece" in ending.message
+    assert "came in one piece" in run.finding("NoTokenTimings").message
 
 
 @pytest.mark.post_merge
@@ -98,7 +98,9 @@ def test_our_figures_are_the_engines_and_a_limit_on_each_of_its_metrics_is_judge
         "Completed",
         "160 of 160 requests succeeded",
     )
-    theirs = engines_summary()
+    theirs = engines_summary()  # its clock stops at the last token, and ours at the end of that answer
     for tag in ("time_to_first_token", "request_latency", "request_throughput", "output_token_throughput"):
         expected = {stat: theirs[tag][stat] for stat in ALL_STATS if stat in theirs[tag]}
-        assert run.summary.metrics[tag].stats == pytest.approx(expected, rel=0.002)
+        assert run.summary.metrics[tag].stats == pytest.approx(
+            expected, rel=0.01 if "throughput" in tag else 1e-5
+        )

@@ -22,6 +22,7 @@ from aiperf_operator.model.run import Run
 from aiperf_operator.sweep.export import export_files
 from aiperf_operator.sweep.front import Front, dominates
 from aiperf_operator.sweep.plan import resolve_sweep
+from aiperf_operator.sweep.variation import VariationState
 from aiperf_runner.measure.figures import Figure, Figures, Metric
 from hack.bench.simulation import simulate
 from test.utils.node import finished
@@ -242,3 +243,14 @@ def test_status_is_bounded_whatever_the_sweeps_size():
         return len(json.dumps(status(spec, server_with_capacity(10))))
 
     assert size(500) < 1.1 * size(50) < 100_000
+
+
+def test_a_trial_that_measured_the_generator_is_in_no_mean_beside_a_sound_one():
+    starved = Run.from_status(
+        {"phase": "Completed", **measured(latency=1100)} | {"validity": [{"reason": "GeneratorOverloaded"}]}
+    )
+    sound = Run.from_status({"phase": "Completed", **measured(latency=230)})
+    means = [
+        VariationState(None, runs).value("request_latency", "p95") for runs in ((starved, sound), (starved,))
+    ]
+    assert means == [230, 1100]

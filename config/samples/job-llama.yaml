@@ -4,6 +4,8 @@ kind: AIPerfJob
 metadata:
   name: demo-llama
 spec:
+  cost:
+    perReplicaHour: 0.04  # about what one core rents for
   benchmark:
     model: smol
     endpoint:

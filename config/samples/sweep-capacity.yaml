@@ -20,6 +20,9 @@ spec:
       - {name: chat, benchmark: {dataset: {isl: 256}}}
       - {name: rag, benchmark: {dataset: {isl: 2048}}}
       - {name: long-context, benchmark: {dataset: {isl: 8192}}}
+  cost:
+    perGpuHour: 2.5
+    demand: {users: 2000}  # each answer then says how many replicas that needs, and what they cost a month
   failurePolicy:
     retries: 1
   benchmark:

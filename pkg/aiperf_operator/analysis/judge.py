@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from aiperf_operator.api.cost import is_cost
 from aiperf_operator.api.metrics import (
     is_between_tokens,
     is_one_figure,
@@ -61,6 +62,7 @@ class _Effect:
 
 
 _EFFECTS = {
+    Flaw.COST_UNKNOWN: _Effect(is_cost, only_flatters=False),
     Flaw.GENERATOR_OVERLOADED: _Effect(lambda _: True, only_flatters=False),
     Flaw.NOT_SETTLED: _Effect(is_timed, only_flatters=False),
     Flaw.NO_TOKEN_TIMINGS: _Effect(needs_streaming, only_flatters=False),
@@ -73,9 +75,10 @@ _EFFECTS = {
 def judge(limit: Limit, run: Run) -> Judgement:
     if not run.whole:
         return Judgement(Verdict.CANNOT_TELL, ("the run was not measured to its end",))
-    # Whatever the figure is so far, it would not last. A floor on throughput asks only what got through.
+    # Whatever the figure is so far, it would not last. A floor on throughput asks only what got through,
+    # and so does a cost.
     if (overload := run.finding(Flaw.QUEUE_GROWING)) and not (
-        is_one_figure(limit.metric) and not limit.is_ceiling
+        is_cost(limit.metric) or (is_one_figure(limit.metric) and not limit.is_ceiling)
     ):
         return Judgement(Verdict.MISSED, (overload.message,))
     figures = run.figures_of(limit.metric)

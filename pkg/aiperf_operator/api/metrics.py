@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal
 
+from aiperf_operator.api.cost import is_cost
 from aiperf_operator.api.errors import Problem
 
 Direction = Literal["higher", "lower"]
@@ -18,12 +19,12 @@ _LOWER = re.compile(
     r"latency$|time_to_|decode_duration$|^(request_)?error_rate$|^network_rtt$|^replay_sched_"
     r"|^(failed_requests|error_request_count|context_overflow_count|osl_mismatch_count)$"
     r"|^http_req_(blocked|connecting|dns_lookup|sending|waiting|receiving|duration|connection_overhead|total)$"
-    r"|^video_(inference_time|peak_memory)$|_energy_|_gpu_(energy|power)$"
+    r"|^video_(inference_time|peak_memory)$|_energy_|_gpu_(energy|power)$|^cost_per_"
 )
 _ONE_FIGURE = re.compile(
     r"(request|(in|out)put_token|total_token)_throughput|goodput|good_request_(count|fraction)"
     r"|(request_)?error_rate|(error_|completed_)?request_count|benchmark_duration|total_(isl|osl|output_tokens)"
-    r"|(total|failed)_requests"
+    r"|(total|failed)_requests|cost_per_\w+"
 )
 _STREAMED = re.compile(
     r"time_to_(first|second|first_output)_token|inter_(token|chunk)_latency|decode_duration"
@@ -40,7 +41,7 @@ _BY_ENGINES_COUNT = re.compile(
 
 def is_timed(metric: str) -> bool:
     """Whether it depends on how fast the server was. A count or a length does not."""
-    return _NOT_TIMED.search(metric) is None
+    return is_cost(metric) or _NOT_TIMED.search(metric) is None
 
 
 def is_between_tokens(metric: str) -> bool:
@@ -49,7 +50,7 @@ def is_between_tokens(metric: str) -> bool:
 
 def rests_on_engines_count(metric: str) -> bool:
     """Whether only the engine can work it out, which it does from its own tokenizer's counts."""
-    return _BY_ENGINES_COUNT.search(metric) is not None
+    return not is_cost(metric) and _BY_ENGINES_COUNT.search(metric) is not None
 
 
 def is_one_figure(metric: str) -> bool:

@@ -5,9 +5,11 @@ from dataclasses import replace
 
 import structlog
 
+from aiperf_operator.api.base import parse
 from aiperf_operator.api.baseline import GateStatus
 from aiperf_operator.api.job_status import TERMINAL_PHASES, AIPerfJobStatus
 from aiperf_operator.api.resolve import has_templates, resolve_job
+from aiperf_operator.api.server import ServerSpec
 from aiperf_operator.compat.nvidia import leftovers as nvidia
 from aiperf_operator.controllers.background import Background
 from aiperf_operator.controllers.edits import mark_health
@@ -17,12 +19,17 @@ from aiperf_operator.controllers.job.decide import BLOCKED_RETRY_SECONDS, decide
 from aiperf_operator.controllers.job.diagnosis import INTERNAL_ERROR, explain_bug, explain_error
 from aiperf_operator.controllers.job.kueue import Kueue
 from aiperf_operator.controllers.job.observer import Comparison, Observation, Observer, workload_kind
+from aiperf_operator.controllers.job.server import depends_on_lookup, reason_to_wait
 from aiperf_operator.controllers.job.state import Job, State
 from aiperf_operator.controllers.job.status import Action, Decision, Ending, Obstacle
+from aiperf_operator.controllers.lookup import ServerLookup
 from aiperf_operator.controllers.options import OperatorOptions
 from aiperf_operator.controllers.stores import Stores
 from aiperf_operator.kinds import AIPERF_JOB
+from aiperf_operator.model.endpoint import endpoint_of
 from aiperf_operator.model.run import Run
+from aiperf_operator.server.pods import replicas_of
+from aiperf_operator.server.review import Sighting
 from aiperf_operator.workload.render import Rendering, render
 from controller_runtime import Change, Key, Manager, Object, Result, Rule
 from controller_runtime.errors import (
@@ -44,7 +51,7 @@ log = structlog.get_logger()
 MALFORMED = (Invalid, BadRequest, TooLarge)
 REFUSALS = (*MALFORMED, Forbidden, WebhookUnavailable, launch.NameTaken)
 
-Answer = Rendering | Comparison | Obstacle | Ending
+Answer = Rendering | Sighting | Comparison | Obstacle | Ending
 
 
 class JobReconciler:
@@ -53,6 +60,7 @@ class JobReconciler:
         self.wake = asyncio.Queue[Key]()
         self._client, self._events, self._clock = manager.client, manager.events, manager.clock
         self._options, self._kueue = options, Kueue(manager.client, manager.clock)
+        self._lookup = ServerLookup(manager)
         self._background = Background[tuple[Answer, float]](self.wake)  # each answer with its time
         stores.jobs.subscribe(self._forget_deleted)
         manager.add(self._kueue.discover_early)
@@ -97,7 +105,7 @@ class JobReconciler:
     async def _act(self, action: Action, status: AIPerfJobStatus, seen: Observation) -> Observation:
         job, rendering = seen.job, seen.rendering
         match action:
-            case Action.PREPARE | Action.JUDGE:
+            case Action.PREPARE | Action.LOOK_UP | Action.JUDGE:
                 return await self._ask(action, status, seen)
             case Action.CREATE if rendering:
                 wanted = await self._kueue.marked_if_held(rendering.kind, rendering.workload)
@@ -113,13 +121,16 @@ class JobReconciler:
         return seen
 
     async def _ask(self, action: Action, status: AIPerfJobStatus, seen: Observation) -> Observation:
-        """In the background, so that no worker waits for a template or for the results service."""
+        """In the background, so that no worker waits for a template, a lookup or the results service."""
         job, key = seen.job, key_of(seen.job.stored)
         question = (action, uid_of(job.stored), status.spec_hash, status.retries)
+        work = {Action.PREPARE: self._prepare, Action.LOOK_UP: self._look_up, Action.JUDGE: self._judge}[
+            action
+        ]
 
         async def answer() -> tuple[Answer, float]:
             try:
-                found = await (self._prepare if action is Action.PREPARE else self._judge)(job, status)
+                found = await work(job, status)
             except Exception as error:
                 found = explain_error(error, action, self._options)
                 if found.reason == INTERNAL_ERROR:
@@ -136,14 +147,26 @@ class JobReconciler:
             return await self._ask(action, status, seen)
         if isinstance(found, Rendering):
             return replace(seen, rendering=found)
+        if action is Action.LOOK_UP:  # no failure of it may cost the verdict
+            return replace(seen, sighting=found if isinstance(found, Sighting) else Sighting())
+        assert not isinstance(found, Sighting)
         return replace(seen, comparison=found) if isinstance(found, tuple) else replace(seen, setback=found)
 
     async def _prepare(self, job: Job, status: AIPerfJobStatus) -> Answer:
         spec, results = job.stored["spec"], self._options.results
         resolved = await asyncio.to_thread(resolve_job, spec) if has_templates(spec) else resolve_job(spec)
         assert status.spec_hash
+        namespace, urls = key_of(job.stored).namespace, resolved.benchmark.endpoint.urls
+        endpoints = [str(each) if (each := endpoint_of(url, namespace)).comparable else "" for url in urls]
+        insist = depends_on_lookup(resolved.spec)
+        found = await self._lookup.find(namespace, resolved.spec.server, endpoints, insist=insist)
+        if status.workload:
+            found = replace(found, server=status.server)  # so that the price is that of the recorded server
+        elif setback := reason_to_wait(resolved.spec, found):
+            return setback
+        retry, options = status.retries or 0, self._options.workload
         rendering = render(
-            job.stored, resolved, status.spec_hash, status.retries or 0, self._options.workload
+            job.stored, resolved, status.spec_hash, retry, options, found.server, replicas_of(found.pods)
         )
         if status.workload:  # only its release is left
             return rendering
@@ -152,6 +175,13 @@ class JobReconciler:
         if (gate := Gate.of(AIPERF_JOB, job.stored, results)) and (refusal := await gate.refusal()):
             return Ending(refusal.verdict, refusal.message)
         return rendering
+
+    async def _look_up(self, job: Job, status: AIPerfJobStatus) -> Answer:
+        spec = parse(ServerSpec, job.spec.server or {}).model_copy(update={"wait_for_rollout": False})
+        was_found = status.server is not None and status.server.replicas is not None
+        return await self._lookup.find(
+            key_of(job.stored).namespace, spec, status.endpoints or (), insist=was_found
+        )
 
     async def _judge(self, job: Job, status: AIPerfJobStatus) -> Answer:
         gate = Gate.of(AIPERF_JOB, job.stored, self._options.results)

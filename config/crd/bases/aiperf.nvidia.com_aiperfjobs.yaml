@@ -1197,6 +1197,9 @@ spec:
                   baseline:
                     description: The run compared with. Unset if this one started the series.
                     type: string
+                  whatChanged:
+                    description: What differs from the baseline's server, and the largest effect.
+                    type: string
                   changes:
                     description: The gated metrics, the worst first.
                     type: array

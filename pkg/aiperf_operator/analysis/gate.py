@@ -9,8 +9,10 @@ from typing import Any
 
 from aiperf_operator.analysis.judge import falsifies
 from aiperf_operator.analysis.means import Welch, welch
+from aiperf_operator.analysis.server_changes import effect, server_changes, what_changed
 from aiperf_operator.analysis.specs import workload_differences
 from aiperf_operator.api.baseline import Baseline, GatedMetric, Measurement
+from aiperf_operator.api.cost import Cost, is_cost
 from aiperf_operator.api.metrics import better
 
 Json = dict[str, Any]
@@ -21,7 +23,9 @@ LEVEL = 0.9  # of the intervals; each end is a one-sided 95% bound
 # A pass rules out a worsening of this many times minChange.
 RULED_OUT = 2
 # The other findings do no harm when both runs have them.
-DISQUALIFYING = frozenset({"GeneratorOverloaded", "SharedEndpoint", "Outage", "ServerRestarted"})
+DISQUALIFYING = frozenset(
+    {"GeneratorOverloaded", "SharedEndpoint", "Outage", "ServerRestarted", "ServerRolledOut"}
+)
 LENGTH_MISSED = "OutputLengthMissed"
 MAX_CHANGES_LISTED = 64
 _ONE_SAMPLE = "which cannot tell a change from noise; use a sweep with trials"
@@ -32,6 +36,7 @@ class Judgement:
     verdict: str
     message: str
     changes: list[Json] = field(default_factory=list)
+    what_changed: str = ""  # in the server
 
 
 @dataclass
@@ -68,12 +73,23 @@ def unfit_as_baseline(run: Measurement, settings: Baseline) -> str | None:
 
 def objection(baseline: Measurement, spec: Json, settings: Baseline) -> str | None:
     """Why a run of `spec` could not be judged against `baseline`, however it went."""
-    if differing := [
-        each.path for each in workload_differences(baseline.spec, spec) if each.changes_workload
-    ]:
+    differences = workload_differences(baseline.spec, spec)
+    if any(is_cost(each.metric_tag) for each in settings.metrics) and _cost_units(
+        baseline.spec
+    ) != _cost_units(spec):
+        return f"the baseline {baseline.name} has another cost.currency or cost.outputTokenWeight"
+    if differing := [each.path for each in differences if each.changes_workload]:
         return f"the baseline {baseline.name} ran another workload: it differs in {', '.join(differing[:5])}"
     unfit = unfit_as_baseline(baseline, settings)
     return f"the baseline {unfit}" if unfit else None
+
+
+def _cost_units(spec: Json) -> list[object]:
+    given, fields = (
+        spec.get("cost") or {},
+        (Cost.model_fields[n] for n in ("currency", "output_token_weight")),
+    )
+    return [given.get(each.alias, each.default) for each in fields]
 
 
 def judge(baseline: Measurement, current: Measurement, settings: Baseline) -> Judgement:
@@ -111,7 +127,13 @@ def judge_samples(baseline: Measurement, current: Measurement, settings: Baselin
     verdict = tests[0].row["verdict"]
     details = [_describe(test) for test in tests if test.row["verdict"] == verdict != PASS]
     message = f"against {baseline.name}: {'; '.join(details[:5]) or 'nothing got worse by enough to matter'}"
-    return Judgement(verdict, message, [test.row for test in tests[:MAX_CHANGES_LISTED]])
+    worst = tests[0]
+    effects = (
+        [effect(worst.metric.metric_tag, worst.metric.stat, worst.worsening)] if verdict == REGRESSION else []
+    )
+    if changed := what_changed(server_changes(baseline.server, current.server), effects):
+        message += f". In the server, {changed}"
+    return Judgement(verdict, message, [test.row for test in tests[:MAX_CHANGES_LISTED]], changed)
 
 
 def _test(

@@ -28,6 +28,7 @@ def measurement(name: str, spec: Json, runs: Sequence[Run], samples: dict[str, S
         spec={field: value for field, value in redact_spec(spec).items() if field != "thresholds"},
         window="steady" if any(run.steady and run.steady.judged for run in runs) else "whole",
         findings=sorted({each.reason for run in runs for each in run.findings}),
+        server=next((run.server for run in reversed(runs) if run.server), None),
         samples=samples,
     )
 

@@ -1,13 +1,14 @@
 """The regression gate: `spec.thresholds.baseline` and `status.gate`."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, PlainSerializer
 
 from aiperf_operator.api.base import Model, optional
 from aiperf_operator.api.errors import Problem
 from aiperf_operator.api.metrics import better, stat_problems
+from aiperf_operator.api.server import ServerStatus
 
 MAX_METRICS = 32
 
@@ -41,6 +42,9 @@ class Measurement(Model):
     spec: dict[str, Any] = Field(description="Its spec, to check that the workloads are the same.")
     window: Window = Field("whole", description="What the samples cover. A run is compared on the same.")
     findings: list[str] = Field(default_factory=list, description="Reasons of its validity findings.")
+    server: Annotated[ServerStatus, PlainSerializer(ServerStatus.to_json)] | None = Field(
+        None, exclude_if=lambda server: server is None, description="What it measured, if that is known."
+    )
     samples: dict[str, dict[str, list[float]]] = Field(
         description="By variation, then by TAG.STAT: a value for each trial of a sweep, "
         "or each stretch of a job."
@@ -88,4 +92,5 @@ class GateChange(Model):
 
 class GateStatus(Model):
     baseline: str | None = optional("The run compared with. Unset if this one started the series.")
+    what_changed: str | None = optional("What differs from the baseline's server, and the largest effect.")
     changes: list[GateChange] | None = optional("The gated metrics, the worst first.")

@@ -1,7 +1,6 @@
 """Fetches what a regression gate needs and has it judged, for jobs and sweeps alike."""
 
 import asyncio
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from aiperf_operator.analysis.gate import INCONCLUSIVE, PASS, Judgement, judge, objection, unfit_as_baseline
@@ -10,7 +9,7 @@ from aiperf_operator.api.base import parse
 from aiperf_operator.api.baseline import Baseline, Measurement, Window
 from aiperf_operator.api.errors import Problem, SpecError
 from aiperf_operator.model.aggregate import Sweep
-from aiperf_operator.model.findings import Finding
+from aiperf_operator.model.run import Run
 from aiperf_operator.service.client import ResultsClient
 from aiperf_runner.measure.figures import Figure
 from controller_runtime import Kind, Object
@@ -54,13 +53,13 @@ class Gate:
         cause = objection(baseline, self.resource["spec"], self.settings)
         return Judgement(INCONCLUSIVE, f"no load was sent, as {cause}") if cause else None
 
-    async def judge_job(self, findings: Iterable[Finding]) -> tuple[Judgement, Object]:
-        """Returns `status.gate` too. The store learns of a job's findings only with its verdict."""
+    async def judge_job(self, run: Run) -> tuple[Judgement, Object]:
+        """Returns `status.gate` too. The store gets a job's findings and server only with its verdict."""
         baseline, (namespace, name) = await self._baseline(), key_of(self.resource)
         path = f"{self.kind.plural}/{name}/runs/{uid_of(self.resource)}/measurement"
         found = await self.results.measurement(namespace, path, self._query(_window_of(baseline)))
         assert found is not None
-        own = {"name": "this run", "findings": [each.reason for each in findings]}
+        own = {"name": "this run", "findings": [each.reason for each in run.findings], "server": run.server}
         return await self._judge(baseline, found.model_copy(update=own))
 
     async def judge_sweep(self, sweep: Sweep) -> tuple[Judgement, Object]:
@@ -73,7 +72,8 @@ class Gate:
     async def _judge(self, baseline: Measurement | None, current: Measurement) -> tuple[Judgement, Object]:
         if baseline:
             judgement = await asyncio.to_thread(judge, baseline, current, self.settings)
-            return judgement, {"baseline": baseline.name, "changes": judgement.changes}
+            server = {"whatChanged": judgement.what_changed} if judgement.what_changed else {}
+            return judgement, {"baseline": baseline.name, "changes": judgement.changes, **server}
         if not self.settings.start_if_missing:
             return _NO_BASELINE, {}
         if unfit := unfit_as_baseline(current, self.settings):

@@ -10,6 +10,7 @@ from aiperf_runner.measure.figures import Steady
 from aiperf_runner.outcome import Outcome
 from aiperf_runner.plan import STRETCHES_FILE
 from controller_runtime.kinds import JOB
+from test.utils.inference import InferenceServer
 from test.utils.jobs import job_spec
 from test.utils.node import figures, finished
 from test.utils.results import call
@@ -142,3 +143,18 @@ async def test_a_gate_needs_no_records_and_goes_by_the_window_of_its_baseline(
     # It has no steady window. Against its 150 ms, a steady 100 would hide a whole run that got worse.
     await measure("of-format-1", job_spec(), 150)
     assert await with_a_burst("after-the-upgrade", gated(run="of-format-1"), 100) == "Regression"
+
+
+async def test_a_regression_says_what_changed_in_the_server(measure, store, client, namespace, node):
+    server = InferenceServer(client, namespace)
+    await server.create_service()
+    old = await server.create_pod("old")
+    await measure("release", job_spec(), 100)
+    exported = json.loads(store.fetch("aiperfjobs/release/runs/latest/measurement"))
+    assert exported["server"] == store.record("release")["server"]
+    await node.remove_pod(old)
+    await server.create_pod("new", revision="r2", image="vllm/vllm-openai:v2")
+    for name, spec in (("named", gated(run="release")), ("filed", gated(data=exported))):
+        status = await measure(name, spec, 131)
+        assert status["gate"]["whatChanged"] == "image changed; request latency is 31% worse"
+        assert status["gate"]["whatChanged"] in status["error"]

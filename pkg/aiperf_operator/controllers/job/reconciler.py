@@ -186,7 +186,7 @@ class JobReconciler:
     async def _judge(self, job: Job, status: AIPerfJobStatus) -> Answer:
         gate = Gate.of(AIPERF_JOB, job.stored, self._options.results)
         assert gate is not None
-        judgement, shown = await gate.judge_job(Run.from_status(status.to_json()).findings)
+        judgement, shown = await gate.judge_job(Run.from_status(status.to_json()))
         return judgement, GateStatus.model_validate(shown)
 
     def _forget_deleted(self, change: Change) -> None:

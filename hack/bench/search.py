@@ -15,6 +15,7 @@ from hack.bench.capacity.cases import TYPICAL, Case, Kind, Result
 from hack.tools import tool
 
 GAPS = (5.9, 1.5)  # seconds from one run's end to the next one's start
+SCALED_SERVERS = 40  # adaptiveScale climbs in small steps, which takes long to simulate
 OURS = "ours"
 SIZES = ((3, 19), (20, 149), (150, 10_000))
 
@@ -35,11 +36,10 @@ class Race:
         return self.better_planners_seconds(gap) / self.results[who].seconds(gap)
 
 
-def race(name: str, case: Case, users: float, ask: Callable[[str, Case], Result]) -> Race:
+def race(name: str, case: Case, users: float, ask: Callable[[str, Case], Result], *, scales: bool) -> Race:
     results = {OURS: ours.result_of(ours.run_search(case, ours.manifest(case)))}
-    for rival in (*rivals.PLANNERS, rivals.ADAPTIVE_SCALE):
-        if rival in rivals.PLANNERS or case.kind is Kind.USERS:
-            results[rival] = cached(f"{name}-{rival}", partial(ask, rival, case))
+    for rival in (*rivals.PLANNERS, rivals.ADAPTIVE_SCALE) if scales else rivals.PLANNERS:
+        results[rival] = cached(f"{name}-{rival}", partial(ask, rival, case))
     return Race(case, users, results)
 
 
@@ -83,7 +83,7 @@ def print_drawn(kind: Kind, races: Sequence[Race]) -> None:
             *(f"Gain, {gap} s gap" for gap in GAPS),
             "Gain in total",
         ],
-        [row(who, races, who) for who in races[0].results]
+        [row(who, [each for each in races if who in each.results], who) for who in races[0].results]
         + [row(f"ours: {label}", group, OURS) for label, group in groups.items() if group],
     )
 
@@ -110,13 +110,14 @@ def main() -> None:
     args = parser.parse_args()
     with rivals.engine(tool("aiperf").resolve().with_name("python")) as ask:
         typical = [typical_case(number, Kind.USERS) for number in range(len(TYPICAL))]
-        print_typical([race(f"typical-{case.seed}", case, case.truth, ask) for case in typical])
+        print_typical([race(f"typical-{case.seed}", case, case.truth, ask, scales=True) for case in typical])
         for kind in Kind:
             races = []
             for seed in range(args.first_seed, args.first_seed + args.servers):
                 case, users = drawn_case(seed, kind), drawn_case(seed, Kind.USERS).truth
                 if case.truth:  # some servers keep their limits under no rate at all
-                    races.append(race(f"{kind}-{seed}", case, users, ask))
+                    scales = kind is Kind.USERS and len(races) < SCALED_SERVERS
+                    races.append(race(f"{kind}-{seed}", case, users, ask, scales=scales))
             print_drawn(kind, races)
 
 

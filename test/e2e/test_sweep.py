@@ -1,6 +1,7 @@
 """Sweeps with real pods, the real engine and a mock server whose behaviour is known."""
 
 import csv
+import dataclasses
 import io
 import json
 import statistics
@@ -10,6 +11,9 @@ import pytest
 from aiperf_operator.kinds import AIPERF_JOB, AIPERF_SWEEP
 from controller_runtime import Selection
 from controller_runtime.meta import key_of, status_of
+from hack.mock_server.scheduler import Server
+from hack.mock_server.truth import Latency, Limit, true_capacity
+from hack.mock_server.virtual import Workload
 from test.utils.jobs import job_spec
 from test.utils.sweeps import CONCURRENCY, grid, search, ttft_under
 from test.utils.waiting import eventually
@@ -75,6 +79,24 @@ async def test_an_sla_search_finds_the_mocks_capacity(run, new_mock):
     assert answer["outcome"] == "Bracketed"
     assert (answer["passing"]["values"], answer["failing"]["values"]) == ({CONCURRENCY: 3}, {CONCURRENCY: 4})
     assert answer["passing"]["trials"] == 2
+
+
+@pytest.mark.post_merge
+async def test_a_search_with_default_settings_finds_a_batching_servers_capacity(run, new_mock):
+    server = Server(step_ms=120, sequence_ms=5, prompt_token_ms=0.1)
+    workload, limit = Workload(64, 10, output_stddev=2), Limit(Latency.ITL, 300)
+    truth = true_capacity(server, workload, [limit])
+    mock = new_mock(**dataclasses.asdict(server))
+    sla = {"metricTag": limit.latency.value, "stat": "p95", "op": "lt", "threshold": limit.ms}
+    benchmark = {
+        "dataset": {"prompts": {"isl": 64, "osl": {"mean": 10, "stddev": 2}}},
+        "profiling": {"type": "concurrency"},
+    }
+    status = await run(job_spec(mock.cluster_url, benchmark=benchmark, sweep=search(slaFilters=[sla])))
+    (answer,) = status["aggregate"]["searches"]
+    print(f"The truth is {truth}:", {key: answer[key] for key in ("interval", "probes", "seconds")})
+    assert (answer["outcome"], answer["binding"]) == ("Bracketed", "inter_token_latency.p95 < 300")
+    assert answer["passing"]["values"][CONCURRENCY] in (truth - 1, truth)
 
 
 @pytest.mark.post_merge

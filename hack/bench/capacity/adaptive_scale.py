@@ -5,6 +5,7 @@ a virtual clock. What stands in is the issuing of requests: users are let in and
 """
 
 import asyncio
+import importlib
 from random import Random
 from types import SimpleNamespace
 from typing import Any
@@ -46,14 +47,15 @@ def search(case: Case) -> Result:
     users = _Users(case)
     clock = SimpleNamespace(perf_counter=lambda: users.now, time_ns=lambda: round(users.now * 1e9))
     for module in ("adaptive_scale", "adaptive_scale_controller"):
-        theirs(f"timing.strategies.{module}").time = clock
+        vars(importlib.import_module(f"aiperf.timing.strategies.{module}"))["time"] = clock
     answer = asyncio.run(_scale(_strategy(case, clock), users))
     return Result(answer, 1, users.now)
 
 
 def _strategy(case: Case, clock: SimpleNamespace) -> Any:
-    fields = theirs("timing.config.CreditPhaseConfig").model_fields
-    config = SimpleNamespace(**{name: field.default for name, field in fields.items()})
+    models = "timing.config.CreditPhaseConfig", "timing.adaptive_config.AdaptiveTimingConfig"
+    fields = {name: field.default for model in models for name, field in theirs(model).model_fields.items()}
+    config = SimpleNamespace(**fields)
     config.concurrency = config.adaptive_control_max = case.hi
     config.adaptive_sustain_duration_sec = SUSTAIN_SECONDS
     config.adaptive_sla_filters = [

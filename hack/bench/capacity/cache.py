@@ -1,6 +1,7 @@
 """Keeps on disk what takes minutes and does not depend on the product: truths, and the others' results."""
 
 import hashlib
+import os
 import pickle
 from collections.abc import Callable
 from functools import cache
@@ -32,7 +33,7 @@ def typical_case(row: int, kind: Kind) -> Case:
 def cached(name: str, compute: Callable[[], T]) -> T:
     path = _folder() / name
     if not path.exists():
-        unfinished = path.with_suffix(".part")
+        unfinished = path.with_suffix(f".{os.getpid()}")
         unfinished.write_bytes(pickle.dumps(compute()))
         unfinished.replace(path)
     found: T = pickle.loads(path.read_bytes())

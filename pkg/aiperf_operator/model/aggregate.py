@@ -116,6 +116,7 @@ class SearchAnswer(_Document):
     failing: VariationResult | None = None
     interval: Interval | None = None
     binding: str = ""  # the limit that is missed first; empty if it is errors or a growing queue
+    subject: str = ""  # a digest of the server and the workload, by which a later search finds this answer
     seconds: int = 0  # spent so far
     seconds_left: int | None = None  # an estimate, as of the last probe's end
 

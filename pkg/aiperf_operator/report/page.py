@@ -82,7 +82,8 @@ def _environment() -> jinja2.Environment:
     )
     formats = ("number", "signed", "moment", "size", "setting", "unit", "short_label", "as_yaml")
     of_runs = ("cache_share", "bounds", "window", "judged_on")
-    environment.filters |= {name: getattr(words, name) for name in (*formats, *of_runs)}
+    of_searches = ("capacity", "search_time")
+    environment.filters |= {name: getattr(words, name) for name in (*formats, *of_runs, *of_searches)}
     environment.filters |= {"metric_title": words.title, "as_json": lambda data: orjson.dumps(data).decode()}
     style = Markup((STATIC / "page.css").read_text(encoding="utf-8"))
     environment.globals |= {"link": link, "figure_title": words.figure_title, "style": style}

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 import yaml
 
-from aiperf_operator.model.aggregate import Aggregate, VariationResult
+from aiperf_operator.model.aggregate import Aggregate, SearchAnswer, VariationResult
 from aiperf_operator.model.run import CACHE_SHARE, Run
 from aiperf_runner.measure.cost import COSTS
 from aiperf_runner.measure.figures import Steady
@@ -89,6 +89,28 @@ def short_label(variation: VariationResult) -> str:
         for path, tail in tails.items():
             label = label.replace(f"{path}=", f"{tail}=")
     return label
+
+
+def capacity(search: SearchAnswer) -> str:
+    """Where the capacity lies, such as `176 to 181`."""
+    if not (interval := search.interval):
+        return ""
+    if interval.high is None:
+        return f"{interval.low:g} or more"
+    return f"{interval.low:g}" if interval.low == interval.high else f"{interval.low:g} to {interval.high:g}"
+
+
+def search_time(search: SearchAnswer) -> str:
+    """Such as `4 min, about 2 min left`."""
+    spent = _roughly(search.seconds) if search.seconds else ""
+    left = "" if search.seconds_left is None else f"about {_roughly(search.seconds_left)} left"
+    return ", ".join(filter(None, (spent, left)))
+
+
+def _roughly(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
 def cache_share(run: Run) -> str:

@@ -12,7 +12,7 @@ import aiohttp
 import orjson
 
 from aiperf_operator.api.baseline import Measurement
-from aiperf_operator.store.record import no_room
+from aiperf_operator.store.record import RunEntry, no_room
 from controller_runtime import Object
 
 ROOM_SECONDS = 2.0  # a burst of launches shares one answer
@@ -63,6 +63,16 @@ class ResultsClient:
             (await self._call("GET", f"{run}/metrics/{quote(metric, safe='')}", seconds=300))["values"]
         )
 
+    async def sweeps(self, namespace: str) -> list[RunEntry]:
+        """Those that are stored, newest first."""
+        listing = await self._call("GET", f"/api/v1/namespaces/{namespace}/aiperfsweeps")
+        return [RunEntry.model_validate(each) for each in listing["runs"]]
+
+    async def aggregate(self, sweep: RunEntry) -> Any:
+        """The JSON of a stored sweep's aggregate.json."""
+        runs = f"/api/v1/namespaces/{sweep.namespace}/aiperfsweeps/{sweep.name}/runs"
+        return await self._call("GET", f"{runs}/{sweep.run_id}/files/aggregate.json")
+
     async def measurement(
         self, namespace: str, path: str, query: list[tuple[str, str]]
     ) -> Measurement | None:
@@ -93,7 +103,7 @@ class ResultsClient:
                     raise ResultsUnavailable(
                         f"the results service answered {reply.status}: {(await reply.text())[:500]}"
                     )
-                return await reply.json(loads=orjson.loads)
+                return await reply.json(loads=orjson.loads, content_type=None)
         except (aiohttp.ClientError, TimeoutError) as error:
             raise ResultsUnavailable(
                 f"cannot reach the results service at {self._url}; "

@@ -22,6 +22,7 @@ from aiperf_operator.model.aggregate import (
 from aiperf_operator.model.findings import Flaw
 from aiperf_operator.model.run import Run
 from aiperf_operator.sweep.front import Front
+from aiperf_operator.sweep.hints import subject_of
 from aiperf_operator.sweep.plan import Plan
 from aiperf_operator.sweep.progress import Progress, RunEntries
 from aiperf_operator.sweep.search.advice import by_point
@@ -126,6 +127,7 @@ class Snapshot:
                     failing=self._point(answer.failing, answer.misses, brief),
                     interval=None if low is None else Interval(low=low, high=high),
                     binding=str(answer.binding or ""),
+                    subject="" if brief else subject_of(self._plan, number),
                     seconds=round(sum(probe.seconds for probe in probes)),
                     seconds_left=round(advice.seconds_left or 0) if is_timed else None,
                 )

@@ -46,6 +46,9 @@ def _search_columns(search: SearchAnswer) -> Json:
         "tier": search.tier,
         "outcome": search.outcome,
         "probes": search.probes,
+        "interval.low": search.interval and search.interval.low,
+        "interval.high": search.interval and search.interval.high,
+        "binding": search.binding,
     }
     return described | _values("passing", search.passing) | _values("failing", search.failing)
 

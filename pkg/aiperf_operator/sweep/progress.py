@@ -92,6 +92,10 @@ class Progress:
     def completed(self) -> int:
         return self.finished - self.failures - self.called_off
 
+    @property
+    def awaits_hints(self) -> bool:
+        return not (self.runs or self.hints) and any(self.plan.loads)
+
     def lane_of(self, variation: int) -> Lane:
         proposal = self.variations[variation].proposal
         return self.lanes[self.plan.lanes[proposal.search if proposal else variation]]

@@ -8,7 +8,7 @@ import pytest
 from aiperf_operator.kinds import AIPERF_SWEEP
 from controller_runtime.meta import parse_time
 from test.utils.results import StoredRuns, call
-from test.utils.sweeps import failed, grid, measured, sweep_spec
+from test.utils.sweeps import CONCURRENCY, failed, grid, measured, search, sweep_spec
 from test.utils.waiting import consistently, eventually
 
 pytestmark = [pytest.mark.pre_merge, pytest.mark.gpu_0, pytest.mark.integration, pytest.mark.timeout(90)]
@@ -115,3 +115,16 @@ async def test_the_reaper_acts_only_on_a_ttl_and_rereads_it(apply):
     await sweep.edit(ttlSecondsAfterFinished=2)
     await eventually(exists(sweep, False))
     assert time.time() >= ended_at + 2
+
+
+async def test_a_search_starts_from_the_last_stored_answer(apply, start_manager, results):
+    def server(values):
+        return measured(latency=100 * values[CONCURRENCY] / 19.5)
+
+    await start_manager(f"--results-url={results.url}")
+    firsts = []
+    for name in ("earlier", "later"):
+        status = await (await apply(sweep_spec(search()), name=name)).serve(server)
+        assert status["aggregate"]["best"]["values"] == {CONCURRENCY: 19}
+        firsts.append(status["aggregate"]["confidence"]["variations"][0]["values"][CONCURRENCY])
+    assert firsts == [8, 19]

@@ -87,6 +87,7 @@ def test_a_search_names_the_loads_that_it_found():
     page = sweep_page(search(), server_with_capacity(37))
     assert "Winner concurrency=37" in page.text
     assert "concurrency=38" in page.text
+    assert "37 bound by time_to_first_token.p95 <= 100" in page.text
     assert "search_iter" not in page.text
 
 

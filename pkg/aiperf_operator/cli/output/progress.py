@@ -10,7 +10,9 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from aiperf_operator.cli.output.display import cell_text, say
+from aiperf_operator.model.aggregate import Aggregate, SearchAnswer
 from aiperf_operator.model.run import Run
+from aiperf_operator.report import words
 from controller_runtime import Object
 from controller_runtime.meta import condition_is_true, find_condition
 
@@ -41,6 +43,10 @@ def stage(status: Object) -> str:
 def counts(status: Object) -> str:
     if "maxTotalRuns" in status:
         ended = status.get("completedRuns", 0) + status.get("failedRuns", 0)
+        if search := _running_search(status):
+            known = f"capacity {words.capacity(search)}" if search.interval else ""
+            runs = f"{ended} runs, {status.get('failedRuns', 0)} failed"
+            return ", ".join(filter(None, (runs, known, words.search_time(search))))
         return f"{ended}/{status['maxTotalRuns']} runs, {status.get('failedRuns', 0)} failed"
     if not (summary := Run.from_status(status).summary):
         return ""
@@ -50,6 +56,12 @@ def counts(status: Object) -> str:
         text.format(cell_text(value)) for tag, stat, text in _FIGURES if (value := summary.value(tag, stat))
     )
     return ", ".join(parts)
+
+
+def _running_search(status: Object) -> SearchAnswer | None:
+    aggregate = Aggregate.from_status(status)
+    searches = aggregate and aggregate.searches
+    return next((each for each in searches or () if each.outcome == "Searching"), None)
 
 
 class Progress:

@@ -129,13 +129,16 @@ def _sweep_sheet(
         f"Means over trials, ± their {aggregate.confidence_level:.0%} interval",
     )
     searches = Table(
-        ["Search", "Outcome", "Passing", "Failing", "Probes"],
+        ["Search", "Outcome", "Passing", "Failing", "Probes", "Capacity", "Binding", "Time"],
         [
             [
                 f"{each.scenario} {each.tier}".strip() or ending.name,
                 each.outcome,
                 *(side and words.short_label(side) for side in (each.passing, each.failing)),
                 each.probes,
+                words.capacity(each),
+                each.binding,
+                words.search_time(each),
             ]
             for each in aggregate.searches or ()
         ],

@@ -114,6 +114,10 @@ class SweepReconciler:
                     return Waiting()
                 if check.verdict != PASS:
                     return await self._abandon(sweep, "Failed", check.verdict, check.message)
+            if self._work.client and memory.progress.awaits_hints and not cancel:
+                if (hints := self._work.hints(sweep, memory.progress.plan)) is None:
+                    return Waiting()
+                await self._save(sweep, memory, await self._apply(memory, [*hints]))
             return await self._step(sweep, memory) or await self._finish(sweep, memory)
         except SpecError as error:
             return await self._abandon(sweep, "Failed", "InvalidSpec", str(error))

@@ -16,12 +16,14 @@ from aiperf_operator.controllers.background import Background
 from aiperf_operator.controllers.gate import Gate
 from aiperf_operator.controllers.sweep.state import Ending
 from aiperf_operator.controllers.sweep.threads import in_thread
-from aiperf_operator.model.aggregate import Sweep
+from aiperf_operator.model.aggregate import Aggregate, Sweep
 from aiperf_operator.service.client import ResultsClient, ResultsUnavailable
 from aiperf_operator.sweep.aggregate import Snapshot
 from aiperf_operator.sweep.convergence import examine
 from aiperf_operator.sweep.export import export_files
-from aiperf_operator.sweep.ledger import Examined
+from aiperf_operator.sweep.hints import hints_from
+from aiperf_operator.sweep.ledger import Examined, Hinted
+from aiperf_operator.sweep.plan import Plan
 from aiperf_operator.sweep.progress import Progress
 from controller_runtime import Key, Manager, Object
 from controller_runtime.meta import format_time, key_of, pick, status_of
@@ -30,6 +32,8 @@ log = structlog.get_logger()
 T = TypeVar("T")
 
 FIRST_CHECK_SECONDS = 60
+# A hint is looked for in this many of the namespace's latest sweeps, of up to this size, for this long.
+HINT_SWEEPS, MAX_HINT_BYTES, HINT_SECONDS = 20, 8 * 2**20, 3
 
 
 class ResultsWork:
@@ -56,6 +60,28 @@ class ResultsWork:
             return Judgement(PASS, "")
 
         return self._ask(gate.resource, "first check", ask)
+
+    def hints(self, sweep: Object, plan: Plan) -> list[Hinted] | None:
+        """One for each search. They only save time, so a slow or absent store gives empty ones."""
+        found: dict[int, Hinted] = {}
+
+        async def look(client: ResultsClient) -> None:
+            stored = [each for each in await client.sweeps(plan.namespace) if each.size <= MAX_HINT_BYTES]
+            for entry in stored[:HINT_SWEEPS]:
+                document = await client.aggregate(entry)
+                with suppress(ValueError):  # a later release may have written it
+                    earlier = await in_thread(Aggregate.model_validate, document)
+                    found.update(hints_from(plan, earlier) | found)
+                if len(found) == len(plan.variations):
+                    return
+
+        async def ask() -> list[Hinted]:
+            assert self.client is not None
+            with suppress(ResultsUnavailable, TimeoutError, ValueError):
+                await asyncio.wait_for(look(self.client), HINT_SECONDS)
+            return [found.get(number, Hinted(number)) for number in range(len(plan.variations))]
+
+        return self._ask(sweep, "hints", ask)
 
     def examined(self, sweep: Object, progress: Progress, variation: int) -> Examined | None:
         plan, state, namespace = progress.plan, progress.variations[variation], key_of(sweep).namespace

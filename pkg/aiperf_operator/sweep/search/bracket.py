@@ -87,7 +87,7 @@ class Bracket:
 
     def fallbacks(self) -> list[tuple[Wish, int]]:
         """For a search that must end: safe loads to confirm, best first, and the passes that each lacks."""
-        safe = self._axis.below(min(self._belief.quantile(0.05) - OVER, self._highest_seen()))
+        safe = self._safe_load()
         begun = [each for each in self.evidence.points.values() if each.passes > each.misses]
         points = sorted(filter(self._is_credible, begun), key=lambda each: each.load, reverse=True)
         if not (points and points[0].load >= safe * (1 - UNDER)) and not self._is_refuted(self._point(safe)):
@@ -150,9 +150,9 @@ class Bracket:
         high = axis.nearest(axis.position(axis.below(highest)) + SHORT_RUN_ERROR)
         if self._ceiling() is not None:
             return low, None
-        if failing and self._is_refuted(failing) and failing.load > low:
-            return low, min(high, failing.load)
-        return low, high if highest < self._span[1] else None
+        if highest < self._span[1]:
+            return low, high
+        return low, axis.hi if failing and self._is_refuted(failing) else None
 
     def _outcome(self, failing: Point | None, cut_short: str) -> tuple[Outcome, str]:
         passing = self._passing
@@ -284,11 +284,14 @@ class Bracket:
         is_long = self.evidence.is_rate and requests >= MOST_RATE_REQUESTS and len(probes) > 2
         return is_long or len(probes) >= MOST_PROBES + 2 * (self._misses_needed - 2)
 
-    def _highest_seen(self) -> float:
-        """The position a little above the highest pass. Further up, no load is safe."""
+    def _safe_load(self) -> float:
+        """One that has passed with room to spare, or a little more if that is all but sure to pass too."""
         points = [*self.evidence.points.values(), *self.evidence.scouted.values()]
-        passed = [self._position(each) + math.log(1.5) for each in points if each.passes]
-        return max(passed, default=math.inf if points else self._span[0])
+        likely, sure = (self._belief.quantile(rank) - OVER for rank in (0.25, 0.05))
+        passed = [self._position(each) for each in points if each.passes and self._position(each) < likely]
+        if not passed:
+            return self._axis.below(sure) if points else self._axis.lo
+        return self._axis.below(median([max(passed), sure, max(passed) + math.log(1.5)]))
 
     def _is_confirmed(self, point: Point) -> bool:
         return (

@@ -12,9 +12,11 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
 from pydantic.alias_generators import to_camel
 
+from aiperf_operator.api.cost import Provision
 from aiperf_operator.api.sweep_block import Objective
 from aiperf_operator.model.limit import Limit
 from aiperf_operator.model.run import CACHE_SHARE, Run
+from aiperf_runner.measure.cost import OUTPUT_COST
 from aiperf_runner.measure.figures import Figure, Json
 
 SCHEMA_VERSION = 1
@@ -25,6 +27,7 @@ HEADLINE = (
     Figure("inter_token_latency", "p50"),
     Figure("request_latency", "p50"),
     Figure("request_latency", "p99"),
+    Figure(OUTPUT_COST),
     CACHE_SHARE,
 )
 
@@ -114,6 +117,7 @@ class SearchAnswer(_Document):
     non_monotonic: bool = False
     passing: VariationResult | None = None
     failing: VariationResult | None = None
+    demand: Provision | None = None  # what `spec.cost.demand` needs
     interval: Interval | None = None
     binding: str = ""  # the limit that is missed first; empty if it is errors or a growing queue
     subject: str = ""  # a digest of the server and the workload, by which a later search finds this answer
@@ -162,6 +166,7 @@ def outcome_json(run: Run) -> Json:
         "partial": run.partial,
         "summary": run.summary.to_json(),
         **({"steady": run.steady.to_json()} if run.steady else {}),
+        **({"server": run.server.to_json()} if run.server else {}),
         "validity": [finding.to_json() for finding in run.findings],
     }
 

@@ -1,8 +1,9 @@
 """What was behind the URL, in words."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from aiperf_operator.analysis.server_changes import server_changes
 from aiperf_operator.api.cost import Provision
 from aiperf_operator.model.server import Server
 
@@ -34,6 +35,15 @@ def server_facts(server: Server | None) -> Iterator[tuple[str, str]]:
         "Server note": "; ".join(server.notes or ()),
     }
     yield from ((name, text) for name, text in facts.items() if text)
+
+
+def facts_of_servers(servers: Sequence[Server]) -> Iterator[tuple[str, str]]:
+    """Of a sweep's runs: the first one's, and whatever was different in any other."""
+    if not servers:
+        return
+    yield from server_facts(servers[0])
+    if differing := [change.setting for each in servers for change in server_changes(servers[0], each)]:
+        yield "Differs between runs", ", ".join(dict.fromkeys(differing))
 
 
 def provision_text(provision: Provision) -> str:

@@ -6,6 +6,7 @@ from aiperf_operator.model.run import Run
 from aiperf_operator.report import words
 from aiperf_operator.report.job import LIVE_SECONDS
 from aiperf_operator.report.page import View
+from aiperf_operator.report.server import facts_of_servers, provision_text
 from aiperf_operator.report.sweep_plots import Plotter, deciding_estimate
 from aiperf_runner.measure.figures import Figure
 
@@ -32,6 +33,8 @@ def sweep_view(sweep: Sweep, *, progress: tuple[int, int | None] | None = None) 
         "runs": runs[:MAX_RUNS_LISTED],
         "window": _window([run for _, run in runs if run.whole]),
         "cache_share": words.cache_share_of_sweep(sweep),
+        "server": list(facts_of_servers([each.run.server for each in sweep.runs if each.run.server])),
+        "provision_text": provision_text,
         "run_count": len(runs),
         "partial_runs": sum(1 for _, run in runs if run.partial),
         "failed_runs": sum(1 for _, run in runs if run.phase == "Failed"),

@@ -21,6 +21,7 @@ from aiperf_operator.model.aggregate import (
 )
 from aiperf_operator.model.findings import Flaw
 from aiperf_operator.model.run import Run
+from aiperf_operator.sweep.demand import provision_for
 from aiperf_operator.sweep.front import Front
 from aiperf_operator.sweep.hints import subject_of
 from aiperf_operator.sweep.plan import Plan
@@ -125,6 +126,9 @@ class Snapshot:
                     non_monotonic=answer.non_monotonic,
                     passing=self._point(answer.passing, passing.reasons if passing.missed else (), brief),
                     failing=self._point(answer.failing, answer.misses, brief),
+                    demand=provision_for(self._plan.spec.cost, answer.passing)
+                    if advice.point is None
+                    else None,
                     interval=None if low is None else Interval(low=low, high=high),
                     binding=str(answer.binding or ""),
                     subject="" if brief else subject_of(self._plan, number),

@@ -10,7 +10,7 @@ from aiperf_operator.kinds import AIPERF_JOB
 from aiperf_operator.model.aggregate import HEADLINE, Aggregate, Estimate, Sweep
 from aiperf_operator.model.run import CACHE_SHARE, Run
 from aiperf_operator.report import words
-from aiperf_operator.report.server import server_facts
+from aiperf_operator.report.server import provision_text, server_facts
 from aiperf_operator.sweep.export import variation_rows
 from aiperf_runner.measure.cost import INPUT_COST, OUTPUT_COST, REQUEST_COST
 from aiperf_runner.measure.figures import USUAL_STATS, Figure, Figures
@@ -156,6 +156,10 @@ def _sweep_sheet(
 def _sweep_notes(ending: Run, aggregate: Aggregate, partial: list[str]) -> Iterator[str]:
     if aggregate.best:
         yield f"Best: {aggregate.best.title}"
+    for search in aggregate.searches or ():
+        if search.demand:
+            which = ", ".join(filter(None, (search.scenario, search.tier)))
+            yield provision_text(search.demand) + (f" ({which})" if which else "")
     if ending.phase == "Cancelled" or ending.reason == "FailurePolicy":
         yield "Partial: the sweep ended before all its runs were made"
     if partial:
@@ -193,6 +197,8 @@ def _headline(kind: str, run: Run) -> str:
 def _ending_notes(run: Run, gate: GateStatus) -> Iterator[str]:
     if run.message and run.phase != "Cancelled":
         yield f"Cause: {run.message}"
+    if gate.what_changed and gate.what_changed not in run.message:
+        yield f"In the server, {gate.what_changed}"
     if gate.changes == [] and not gate.baseline:
         yield "There was no baseline to compare with, so this run starts the series"
 

@@ -46,7 +46,7 @@ spec:
           periodSeconds: 2
           timeoutSeconds: 5
         resources:
-          requests: {cpu: 50m, memory: 128Mi}
+          requests: {cpu: 50m, memory: 192Mi}
           limits: {memory: 1Gi}
         securityContext:
           allowPrivilegeEscalation: false

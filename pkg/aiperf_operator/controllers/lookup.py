@@ -71,7 +71,7 @@ class ServerLookup:
                 break
             except (KubernetesError, TimeoutError):
                 unseen = Unseen("the apiserver did not answer when the server was looked up", may_pass=True)
-                await asyncio.sleep(0.2 * bool(tries_left))
+                await asyncio.sleep(0.2 if tries_left else 0)
             except Exception:  # an odd pod must not cost the run
                 log.exception("Cannot describe a server")
                 unseen = Unseen("the operator failed to make sense of the server's pods; see its log")

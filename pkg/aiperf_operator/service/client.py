@@ -57,10 +57,12 @@ class ResultsClient:
         await self._call("PUT", f"/upload/v1/{namespace}/aiperfsweeps/{name}/{uid}", body)
 
     async def metric_values(self, namespace: str, job_name: str, job_uid: str, metric: str) -> list[float]:
-        """One value for each successful, measured request of the job's last run."""
+        """One value for each successful request in the judged window of the job's last run."""
         run = f"/api/v1/namespaces/{namespace}/aiperfjobs/{job_name}/runs/{job_uid}"
         return list(
-            (await self._call("GET", f"{run}/metrics/{quote(metric, safe='')}", seconds=300))["values"]
+            (await self._call("GET", f"{run}/metrics/{quote(metric, safe='')}?window=judged", seconds=300))[
+                "values"
+            ]
         )
 
     async def sweeps(self, namespace: str) -> list[RunEntry]:

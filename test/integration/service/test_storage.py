@@ -12,7 +12,7 @@ from aiperf_runner.measure.figures import Steady
 from aiperf_runner.upload import PART_BYTES, UploadError
 from controller_runtime.meta import uid_of
 from test.utils.jobs import condition, job_spec
-from test.utils.node import METRICS, finished, interrupted
+from test.utils.node import METRICS, figures, finished, interrupted
 from test.utils.results import StoredRuns, call
 from test.utils.uploads import Run
 from test.utils.waiting import eventually
@@ -191,17 +191,17 @@ async def test_a_store_in_format_1_opens_whole(servers, tmp_path):
 
 async def test_the_values_of_a_metric_leave_out_warm_up_and_failures(run, store):
     def line(value, phase="profiling", **fields):
-        return (
-            json.dumps({"metadata": {"benchmark_phase": phase}, "metrics": {"m": {"value": value}}, **fields})
-            + "\n"
-        )
+        about = {"benchmark_phase": phase, "request_start_ns": int(value * 1e9), "request_end_ns": 10**10}
+        return json.dumps({"metadata": about, "metrics": {"m": {"value": value}}, **fields}) + "\n"
 
     uploader = run.uploader()
     uploader.send(
         run.write("own.jsonl", (line(1, "warmup") + line(2) + line(3, error={}) + line(4.5)).encode())
     )
-    uploader.commit(finished().encode(), "own.jsonl")
-    assert json.loads(store.fetch(f"aiperfjobs/bench/runs/{uid_of(run.job)}/metrics/m"))["values"] == [2, 4.5]
+    uploader.commit(finished(steady=Steady(1, 8, figures())).encode(), "own.jsonl")
+    route = f"aiperfjobs/bench/runs/{uid_of(run.job)}/metrics/m"
+    assert json.loads(store.fetch(route))["values"] == [2, 4.5]
+    assert json.loads(store.fetch(f"{route}?window=judged"))["values"] == [4.5]
 
 
 async def test_the_steady_window_and_the_gate_outlive_their_job(results, store, jobs, node, tmp_path):

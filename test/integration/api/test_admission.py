@@ -81,6 +81,8 @@ RULES = [
 ]
 MUTABLE = {"AIPerfJob": {"cancel", "timeoutSeconds"}, "AIPerfSweep": {"cancel", "ttlSecondsAfterFinished"}}
 TWO_VALUES = {
+    "server": ({"port": 1}, {"port": 2}),
+    "cost": ({"perGpuHour": 1}, {"perGpuHour": 2}),
     "image": ("a", "b"),
     "imagePullPolicy": ("Always", "Never"),
     "resourceMode": ("none", "guaranteed"),

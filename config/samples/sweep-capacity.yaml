@@ -1,5 +1,5 @@
 # A capacity table: the highest concurrency within an SLA, for each of three input lengths.
-# The answers are in status.aggregate.searches.
+# The answers are in status.aggregate.searches, each with its interval and the limit that binds.
 apiVersion: aiperf.nvidia.com/v1alpha1
 kind: AIPerfSweep
 metadata:
@@ -9,13 +9,14 @@ spec:
     type: adaptive_search
     planner: monotonic_sla
     searchSpace:
-      - {path: concurrency, lo: 1, hi: 512, kind: int}
+      - {path: concurrency, lo: 1, hi: 2048, kind: int}
     slaFilters:
       - {metricTag: time_to_first_token, stat: p95, op: le, threshold: 500}  # milliseconds
       - {metricTag: inter_token_latency, stat: p95, op: le, threshold: 40}
     objectives:
       - {metric: output_token_throughput, direction: maximize}
     maxIterations: 24  # for each scenario
+    budgetSeconds: 3600  # likewise; a search that runs out ends on a lower load that it has confirmed
     scenarios:  # leave out for a single search
       - {name: chat, benchmark: {dataset: {isl: 256}}}
       - {name: rag, benchmark: {dataset: {isl: 2048}}}
@@ -32,10 +33,5 @@ spec:
       streaming: true
     dataset:
       osl: 128
-    warmup:
-      type: concurrency
-      concurrency: 4
-      duration: 15s
     profiling:
-      type: concurrency
-      duration: 60s
+      type: concurrency  # with no requests or duration, the search sizes each probe itself

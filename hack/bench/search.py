@@ -112,7 +112,7 @@ def main() -> None:
         typical = [typical_case(number, Kind.USERS) for number in range(len(TYPICAL))]
         print_typical([race(f"typical-{case.seed}", case, case.truth, ask, scales=True) for case in typical])
         for kind in Kind:
-            races = []
+            races: list[Race] = []
             for seed in range(args.first_seed, args.first_seed + args.servers):
                 case, users = drawn_case(seed, kind), drawn_case(seed, Kind.USERS).truth
                 if case.truth:  # some servers keep their limits under no rate at all

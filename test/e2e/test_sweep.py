@@ -23,7 +23,7 @@ pytestmark = [pytest.mark.gpu_0, pytest.mark.e2e, pytest.mark.k8s, pytest.mark.t
 
 @pytest.fixture
 def run(client, namespace):
-    async def run(spec):
+    async def run(spec, timeout=550):
         sweep = await client.create(
             AIPERF_SWEEP, {"metadata": {"namespace": namespace, "name": "bench"}, "spec": spec}
         )
@@ -32,7 +32,7 @@ def run(client, namespace):
             status = status_of(await client.get(AIPERF_SWEEP, key_of(sweep)))
             return "completionTime" in status and status
 
-        status = await eventually(ended, timeout=550, every=0.5)
+        status = await eventually(ended, timeout=timeout, every=0.5)
         assert status["phase"] == "Succeeded", status.get("error")
         return status
 
@@ -82,6 +82,7 @@ async def test_an_sla_search_finds_the_mocks_capacity(run, new_mock):
 
 
 @pytest.mark.post_merge
+@pytest.mark.timeout(1250)
 async def test_a_search_with_default_settings_finds_a_batching_servers_capacity(run, new_mock):
     server = Server(step_ms=120, sequence_ms=5, prompt_token_ms=0.1)
     workload, limit = Workload(64, 10, output_stddev=2), Limit(Latency.ITL, 300)
@@ -92,9 +93,9 @@ async def test_a_search_with_default_settings_finds_a_batching_servers_capacity(
         "dataset": {"prompts": {"isl": 64, "osl": {"mean": 10, "stddev": 2}}},
         "profiling": {"type": "concurrency"},
     }
-    status = await run(job_spec(mock.cluster_url, benchmark=benchmark, sweep=search(slaFilters=[sla])))
+    spec = job_spec(mock.cluster_url, benchmark=benchmark, sweep=search(slaFilters=[sla]))
+    status = await run(spec, timeout=1200)
     (answer,) = status["aggregate"]["searches"]
-    print(f"The truth is {truth}:", {key: answer[key] for key in ("interval", "probes", "seconds")})
     assert (answer["outcome"], answer["binding"]) == ("Bracketed", "inter_token_latency.p95 < 300")
     assert answer["passing"]["values"][CONCURRENCY] in (truth - 1, truth)
 

@@ -87,6 +87,16 @@ def test_a_rate_is_found_and_an_overload_is_short(seed):
     assert 0 < max(each.seconds for each in overloaded) < result.load_seconds / 3
 
 
+@pytest.mark.parametrize(
+    ("lo", "hi", "outcome", "answer"), [(0.1, 2, "LimitNotReached", 2), (60, 500, "NothingPassed", 0)]
+)
+def test_a_range_of_rates_that_lacks_the_capacity_is_told_quickly(lo, hi, outcome, answer):
+    case = Case(SMALL, Kind.RATE, 0, lo, 0)
+    progress = run_search(case, manifest(case, searchSpace=[{"path": "rate", "lo": lo, "hi": hi}]))
+    assert (answer_of(progress).outcome, result_of(progress).answer) == (outcome, answer)
+    assert result_of(progress).load_seconds < 400
+
+
 def test_the_answer_names_its_limit_and_pools_its_probes_without_the_scouts(small):
     progress = run_search(small, manifest(small))
     answer = answer_of(progress)

@@ -16,19 +16,26 @@ from aiperf_operator.sweep.search.belief import believe
 from aiperf_operator.sweep.search.evidence import RATE_BLUR, Evidence, Place, Point
 from aiperf_operator.sweep.variation import VariationState, runs_of
 
-# An answer is right if it is no further than this under the capacity, or over it.
+# Shares of the load. An answer is right if it is no further than this under the capacity, or over it.
 UNDER, OVER = 0.045, 0.025
-SHORT_RUN_ERROR = 0.01  # common to all probes, so more of them do not lessen it
-SURE = 0.95  # the odds of that at which the search ends
-WORTH_CONFIRMING = 0.5
 AIM_UNDER = 0.012  # a load at the very capacity would miss every other run
 # A miss is seen this near above the answer. One run of random arrivals keeps its rate only to a few percent.
 WIDTH, RATE_WIDTH = 0.05, 0.2
-SCOUT_RANK = 0.4  # below the middle, as a load that is too high takes longer than one that is too low
-STEP_UP, STEP_DOWN = math.log(6), math.log(3)
+RUN_ERROR, ROUGH_ERROR = 0.018, 0.08  # what a confirming probe's sampling may add, and at most a rate scout's
+SHORT_RUN_ERROR = 0.01  # common to all probes, so more of them do not lessen it
+
+# The odds of a right answer at which scouting ends, and at which the search does.
+WORTH_CONFIRMING, SURE = 0.5, 0.95
+SURE_OF_THE_TOP = 0.85  # that the highest load of the range holds; only a long run could add to it
 # On a server that is too noisy ever to be sure of, the search settles for what this many have shown.
 MOST_PROBES, MOST_RATE_REQUESTS = 8, 6500
-RUN_ERROR, ROUGH_ERROR = 0.018, 0.08  # what a confirming probe's own sampling may add, as a share of the load
+
+SCOUT_RANK = 0.4  # below the middle, as a load that is too high takes longer than one that is too low
+STEP_UP, STEP_DOWN = math.log(6), math.log(3)
+
+# What a load's odds of being right are worth beside its odds of passing, and beside a pass that it has.
+PASSING_WEIGHT, SURE_MISS_WEIGHT = 0.1, 0.5
+PASS_WEIGHT, LATE_PASS_WEIGHT = 0.03, 0.08
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,8 @@ class Wish:
 
 
 class Bracket:
+    """The belief says where to probe. Only the verdicts of confirming probes make a load an end."""
+
     def __init__(
         self, plan: Plan, search: int, tier: str, probes: Sequence[VariationState], first: float
     ) -> None:
@@ -69,14 +78,12 @@ class Bracket:
         if self._middle < self._span[0] and not self._passing:
             return None if self._is_refuted(self._point(axis.lo)) else self._confirm(axis.lo)
         lower = self._candidate()
-        odds = self._odds_right(lower.load)
-        if (odds < WORTH_CONFIRMING or self._is_unexplored(lower)) and not (
-            self._is_spent or self._scouts_are_stuck()
-        ):
+        is_vague = self._odds_right(lower.load) < WORTH_CONFIRMING or self._is_unexplored(lower)
+        if is_vague and not (self._is_spent or self._scouts_are_stuck()):
             return self._scout()
         if not self._is_confirmed(lower):
             return self._confirm(lower.load)
-        upper, is_enough = self._upper_end(lower.load), odds >= SURE or self._is_spent
+        upper, is_enough = self._upper_end(lower.load), self._is_sure(lower.load) or self._is_spent
         if upper and not self._is_refuted(upper):
             return self._refute(upper, is_enough)
         if is_enough or (upper and upper.load in seen.unmeasurable):
@@ -165,7 +172,7 @@ class Bracket:
             return "NothingPassed", "the lowest load in the search space missed"
         if passing.load == self._axis.hi:
             return "LimitNotReached", "the highest load in the search space passed"
-        if self._odds_right(passing.load) < SURE:
+        if not self._is_sure(passing.load):
             return "Bracketed", "the figures scatter too much for a few more probes to narrow the interval"
         return "Bracketed", "the bracket is closed"
 
@@ -190,6 +197,8 @@ class Bracket:
         return Wish(nearest, False, error)
 
     def _confirm(self, load: float) -> Wish:
+        if load == self._axis.hi and self._doubt() > 2 * RATE_WIDTH:  # no limit is in sight
+            return Wish(load, True, ROUGH_ERROR)
         if self._is_spent:
             return Wish(load, True, 2 * RUN_ERROR)
         # Few users are far apart, so less is needed to tell one number from the next.
@@ -246,16 +255,18 @@ class Bracket:
         return point.passes >= point.misses and self._position(point) < near
 
     def _merit(self, point: Point) -> float:
-        """Passes that a load already has save probes, and so make up for slightly worse odds."""
-        head_start = (0.08 if self._is_spent else 0.03) * (
-            min(point.passes, self._passes_needed) - point.misses
-        )
-        if self._position(point) > self._belief.quantile(0.8):  # near enough, perhaps, but it would miss
-            head_start -= 0.5
-        head_start += 0.1 * self._belief.odds_between(self._position(point) + AIM_UNDER / 2, math.inf)
+        """A load that is likely to pass, or has passed, saves probes, which makes up for worse odds."""
+        position, lead = self._position(point), min(point.passes, self._passes_needed) - point.misses
         return (
-            self._odds_right(point.load) + head_start - abs(self._position(point) + AIM_UNDER - self._middle)
+            self._odds_right(point.load)
+            + (LATE_PASS_WEIGHT if self._is_spent else PASS_WEIGHT) * lead
+            + PASSING_WEIGHT * self._belief.odds_between(position + AIM_UNDER / 2, math.inf)
+            - SURE_MISS_WEIGHT * (position > self._belief.quantile(0.8))
+            - abs(position + AIM_UNDER - self._middle)
         )
+
+    def _is_sure(self, load: float) -> bool:
+        return self._odds_right(load) >= (SURE_OF_THE_TOP if load == self._axis.hi else SURE)
 
     def _odds_right(self, load: float) -> float:
         axis, position = self._axis, self._axis.position(load)
@@ -278,6 +289,7 @@ class Bracket:
 
     @cached_property
     def _is_spent(self) -> bool:
+        """Whether so much has been run near the capacity that more would add little."""
         near = [each for each in self.evidence.points.values() if self._distance(each) < 0.1 + self._doubt()]
         probes = [probe for each in near for probe in each.probes]
         requests = sum(run.steady.figures.total for run in runs_of(probes) if run.steady)

@@ -10,7 +10,16 @@ from aiperf_operator.model.aggregate import outcome_json
 from aiperf_runner.measure.compute import measure, metrics_to_keep, whole_spans
 from aiperf_runner.measure.convoy import convoy_period
 from aiperf_runner.measure.figures import Json, Metric, Steady
-from aiperf_runner.measure.requests import ITL, LATENCY, OUTPUT_TOKENS, TTFT, Ending, Request, RequestTable
+from aiperf_runner.measure.requests import (
+    INPUT_TOKENS,
+    ITL,
+    LATENCY,
+    OUTPUT_TOKENS,
+    TTFT,
+    Ending,
+    Request,
+    RequestTable,
+)
 from aiperf_runner.measure.symptoms import Symptoms
 from aiperf_runner.measure.window import Load, Pacing, find_window, saturation
 from aiperf_runner.outcome import Outcome, Reason
@@ -24,6 +33,7 @@ def table_of(run: Iterable[scheduler.Request], seconds: float | None = None) -> 
     table = RequestTable(metrics_to_keep([]))
     for each in run:
         values = {OUTPUT_TOKENS: each.output_tokens, TTFT: 1000 * (each.first_token - each.sent)}
+        values[INPUT_TOKENS] = each.input_tokens
         values[LATENCY] = 1000 * (each.ended - each.sent)
         if each.output_tokens > 1:
             values[ITL] = (values[LATENCY] - values[TTFT]) / (each.output_tokens - 1)

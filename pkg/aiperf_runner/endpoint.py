@@ -1,7 +1,8 @@
-"""The runner's own calls to the inference server: is it ready, and the cache reset of a distributed run."""
+"""The runner's own calls to the inference server: is it ready, what does it tell, and the cache reset."""
 
 import base64
 import difflib
+import functools
 import http.client
 import json
 import re
@@ -33,9 +34,10 @@ class Endpoint:
     def __init__(self, benchmark: dict[str, Any], variables: Mapping[str, str]) -> None:
         self._settings = benchmark["endpoint"]
         self._models = [str(model["name"]) for model in benchmark["models"]["items"]]
-        self.urls = [url if "://" in url else f"http://{url}" for url in self._settings["urls"]]
+        self.urls = [with_scheme(url) for url in self._settings["urls"]]
         self._unready = list(self.urls)
         self._variables = variables
+        self._opener = functools.cache(self._new_opener)  # loading the certificates takes long
 
     def why_not_ready(self) -> str | None:
         while self._unready:
@@ -52,22 +54,22 @@ class Endpoint:
         options = hook if isinstance(hook, dict) else {}
         for url in {urlsplit(url).netloc: url for url in self.urls}.values():
             path = options.get("path") or "/reset_prefix_cache"
-            status, reply = self._call(url, path, {}, float(options.get("timeoutSeconds") or 30))
+            status, reply = self.call(url, path, {}, float(options.get("timeoutSeconds") or 30))
             if not 200 <= status < 300:
                 return f"resetKvCache failed: {_describe(status, reply)}"
         return None
 
     def read(self, route: str) -> Any:
         """The JSON at a route beside the first URL's /v1, or None."""
-        status, reply = self._call(self.urls[0], _root(self.urls[0]) + route)
+        status, reply = self.call(self.urls[0], root_of(self.urls[0]) + route)
         try:
             return json.loads(reply) if status == 200 else None
         except (ValueError, RecursionError):
             return None
 
     def _check(self, url: str) -> str | None:
-        api = f"{_root(url)}/v1"
-        status, reply = self._call(url, f"{api}/models")
+        api = f"{root_of(url)}/v1"
+        status, reply = self.call(url, f"{api}/models")
         if status == 0 or (status >= 500 and status != 501):
             return _describe(status, reply)
         try:
@@ -86,7 +88,7 @@ class Endpoint:
                 prompt = (
                     {"messages": [{"role": "user", "content": "Hi"}]} if kind == "chat" else {"prompt": "Hi"}
                 )
-                status, reply = self._call(
+                status, reply = self.call(
                     url, api + ROUTES[kind], {"model": model, "max_tokens": 1, **prompt}
                 )
             refused = status in (0, 404, 502, 503, 504) or (status >= 400 and NO_SUCH_MODEL.search(reply))
@@ -94,14 +96,20 @@ class Endpoint:
                 return _not_served(model, listed)
         return None
 
-    def _call(self, url: str, path: str, body: Any = None, timeout: float = TIMEOUT) -> tuple[int, str]:
-        """The status, or 0 if there was no answer; and the reply or the cause."""
+    def call(
+        self, url: str, path: str, body: Any = None, timeout: float = TIMEOUT, *, signed: bool = True
+    ) -> tuple[int, str]:
+        """The status, or 0 if there was no answer; and the reply or the cause.
+
+        Only a `signed` call carries the endpoint's key and headers.
+        """
+        settings = self._settings if signed else {}
         parts = urlsplit(url)
         user_info, _, host = parts.netloc.rpartition("@")
-        headers = {"Content-Type": "application/json", **self._settings.get("headers", {})}
+        headers = {"Content-Type": "application/json", **settings.get("headers", {})}
         if user_info:
             headers["Authorization"] = "Basic " + base64.b64encode(unquote(user_info).encode()).decode()
-        if key := self._settings.get("apiKey"):
+        if key := settings.get("apiKey"):
             anthropic = self._settings.get("type") == "messages"
             headers |= {"x-api-key": str(key)} if anthropic else {"Authorization": f"Bearer {key}"}
         target = parts._replace(netloc=host, path=path).geturl()
@@ -118,7 +126,7 @@ class Endpoint:
         except (OSError, ValueError, http.client.HTTPException) as error:
             return 0, str(getattr(error, "reason", error))
 
-    def _opener(self, scheme: str) -> urllib.request.OpenerDirector:
+    def _new_opener(self, scheme: str) -> urllib.request.OpenerDirector:
         def switch(name: str, default: str) -> bool:
             return self._variables.get(f"AIPERF_HTTP_{name}", default).lower() in ("1", "true", "yes", "on")
 
@@ -131,7 +139,11 @@ class Endpoint:
         return urllib.request.build_opener(proxies, _NoRedirects, urllib.request.HTTPSHandler(context=tls))
 
 
-def _root(url: str) -> str:
+def with_scheme(url: str) -> str:
+    return url if "://" in url else f"http://{url}"
+
+
+def root_of(url: str) -> str:
     return re.sub(r"/v1(/.*)?$", "", urlsplit(url).path.rstrip("/"))
 
 

@@ -25,6 +25,7 @@ from aiperf_runner.plan import ENGINE_API_PORT, UNFINISHED_FILE
 from aiperf_runner.pod import Pod
 from aiperf_runner.results import Results
 from aiperf_runner.tally import Tally
+from aiperf_runner.watch.watcher import Watcher
 
 RESET_RETRY_SECONDS = 60.0
 # How long an interrupted engine gets to write its summary, plus a share that grows with the records.
@@ -42,6 +43,7 @@ class Leader:
         self._notebook = Notebook()
         self._attach = AttachServer()
         self._identity = Identity()
+        self._watcher = Watcher(plan, pod.environment)
         self._locate_files(plan.config)
 
     def run(self, leave_word: Callable[[Outcome], object]) -> Outcome:
@@ -62,6 +64,7 @@ class Leader:
         if self._roster:
             self._roster.dismiss()
         self._pod.processes.kill()
+        self._watcher.stop()
         while self._tally.catch_up():
             pass
         self._record_the_unfinished()
@@ -78,6 +81,7 @@ class Leader:
             leave_word(replace(outcome, storage_error="the pod was killed before its upload had ended"))
             self._report("shutdown")
             results.write_stretches(self._pod.artifacts)
+            self._watcher.write_series(self._pod.artifacts, self._tally.table)
             outcome = replace(outcome, storage_error=self._delivery.commit(outcome))
         self._attach.end(outcome.reason)
         return outcome
@@ -100,7 +104,7 @@ class Leader:
         pod, plan, fleet, roster = self._pod, self._plan, self._plan.fleet, self._roster
         if self._delivery:
             self._delivery.open()
-        rendered = pod.write_config()
+        rendered = pod.write_config(self._watcher.collectors)
         self._locate_files(rendered)
         if fleet is None and has_the_port(rendered, os.environ):
             self._attach.listen(ENGINE_API_PORT)
@@ -109,6 +113,7 @@ class Leader:
             advice = "check endpoint.urls and the model's name, or raise spec.endpointReadyTimeoutSeconds"
             self._wait_for(endpoint.why_not_ready, plan.endpoint_wait, advice)
             self._identity.ask_in_background(endpoint.read)
+        self._watcher.start(endpoint)
         if fleet is None or roster is None:
             self._check()
             pod.start(commands.profile(pod.config_file))
@@ -202,7 +207,7 @@ class Leader:
         self, results: Results, summary: output.Summary, failure: Failure | None, exit_code: int | None
     ) -> Outcome:
         pod, tally = self._pod, self._tally
-        figures = results.whole(summary)
+        figures = self._watcher.completed(results.whole(summary), summary, tally.table)
         whole = (exit_code == 0 and summary.whole) or (figures.error_rate == 1 and not summary.exists)
         if failure is None and not whole:
             # When every request fails, the engine writes no summary. That is a measurement all the same.
@@ -230,6 +235,7 @@ class Leader:
                 self._throttling.share,
                 output.newest_server_start(pod.artifacts),
             ),
+            activity=self._watcher.activity(tally.table, results.windows),
             engine_version=summary.engine_version,
             served=Served(
                 self._identity.engine,

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 
+from aiperf_runner.measure.activity import Activity
 from aiperf_runner.measure.compute import HEADLINE
 from aiperf_runner.measure.figures import Figure, Figures, Json, Steady
 from aiperf_runner.measure.symptoms import Symptoms
@@ -14,6 +15,7 @@ from aiperf_runner.measure.symptoms import Symptoms
 # The kubelet keeps 4 KiB of a message, and 12 KiB for all of a pod's containers in equal shares.
 TERMINATION_BYTES = 3000
 STORED_BYTES = 128 * 1024  # several times what every statistic of every metric takes
+_FIRST_FIGURES = 7  # the rates, the latencies and the lengths
 _PACKED = "zlib85:"
 _TEXT_BYTES = {
     "reason": 64,
@@ -75,6 +77,7 @@ class Outcome:
     engine_version: str = ""
     storage_error: str = ""
     served: Served = field(default_factory=Served)
+    activity: Activity | None = None
 
     def encode(self, limit: int = TERMINATION_BYTES, needed: Sequence[Figure] = ()) -> str:
         """JSON if that fits in `limit` bytes, or else compressed. Of the figures, the `needed` go last."""
@@ -101,6 +104,7 @@ class Outcome:
                 steady=Steady.from_json(data.get("steady")),
                 symptoms=Symptoms.from_json(data.get("symptoms") or data.get("signs", {})),
                 served=Served.from_json(data.get("served", {})),
+                activity=Activity.from_json(data.get("activity")),
             )
         except (
             ValueError,
@@ -123,9 +127,15 @@ class Outcome:
         spare = {figure.metric for figure in needed} - set(HEADLINE)
         summary = _trimmed(summary.only(tag for tag in tags if tag not in spare & judged), spare, needed)
         steady = steady and replace(steady, figures=_trimmed(steady.figures, spare, needed))
+        essential = min(len({*(figure.metric for figure in needed), *HEADLINE[:_FIRST_FIGURES]}), len(tags))
         for count in reversed(range(len(tags) + 1)):
             kept = steady and replace(steady, figures=steady.figures.only(tags[:count]))
-            yield replace(self, summary=summary.only(tags[:count]), steady=kept)
+            smaller = replace(self, summary=summary.only(tags[:count]), steady=kept)
+            # A verdict matters more than its explanation, and so do the first of the headline figures.
+            if count >= essential:
+                yield smaller
+            if count <= essential:
+                yield replace(smaller, activity=None)
 
     def _to_json(self) -> Json:
         data: Json = {
@@ -134,6 +144,7 @@ class Outcome:
         }
         data |= {"summary": self.summary.to_json(), "symptoms": self.symptoms.to_json()}
         data["served"] = self.served.to_json()
+        data["activity"] = self.activity and self.activity.to_json()
         data["steady"] = self.steady and self.steady.to_json()
         return {name: value for name, value in data.items() if value or name == "reason"}
 

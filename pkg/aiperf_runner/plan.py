@@ -12,6 +12,7 @@ FIRST_POD_VARIABLE = "AIPERF_RUNNER_FIRST_POD"  # the number of the pod whose co
 FLEET_PORT = 7070
 ENGINE_API_PORT = 9090
 STRETCHES_FILE = "stretches.json"  # among the results: the samples that a gate takes
+SERIES_FILE = "server_series.json"  # each replica's queue, batch and KV cache over time
 UNFINISHED_FILE = "unfinished_requests.jsonl"  # and the requests that the engine left no record of
 
 

@@ -85,15 +85,25 @@ class Pod:
             commands.services(self.plan, fleet, rendered, run_id, self.scratch, self.private, self.index)
         )
 
-    def write_config(self) -> config.Config:
-        """Returns it with the endpoint expanded, at least; for a fleet, with everything expanded."""
+    def write_config(
+        self, collectors: Callable[[config.Config], config.Config] = lambda _: {}
+    ) -> config.Config:
+        """Returns it with the endpoint expanded, at least; for a fleet, with everything expanded.
+
+        `collectors` gets the expanded benchmark, and returns sections to replace in it.
+        """
         if not shutil.which("aiperf"):
             raise Failure(
                 Reason.ENGINE_UNSUPPORTED, "the image has no `aiperf` on its PATH; check spec.image"
             )
         written = config.prepare(self.plan, self.environment, self.artifacts)
         self.config_file.write_text(config.to_yaml(written))
-        return self._render() if self.plan.fleet or config.needs_rendering(written) else written
+        rendered = self._render() if self.plan.fleet or config.needs_rendering(written) else written
+        sections = collectors(rendered["benchmark"])
+        for each in (written, rendered):
+            each["benchmark"] |= sections
+        self.config_file.write_text(config.to_yaml(written))
+        return rendered
 
     def _render(self) -> config.Config:
         target = self.private / "rendered.json"

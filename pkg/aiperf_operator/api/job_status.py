@@ -6,6 +6,7 @@ from pydantic import Field
 
 from aiperf_operator.api.base import Column, StatusModel, optional
 from aiperf_operator.api.baseline import GateStatus
+from aiperf_operator.api.bottleneck import BottleneckStatus
 from aiperf_operator.api.conditions import Condition, Conditions
 from aiperf_operator.api.server import ServerStatus
 
@@ -94,6 +95,7 @@ class AIPerfJobStatus(StatusModel):
     )
     gate: GateStatus | None = optional("How the run compares with thresholds.baseline.")
     server: ServerStatus | None = optional("What was behind the URL.")
+    bottleneck: BottleneckStatus | None = optional("What limited the server, and the setting to try.")
 
     job_id: str | None = optional("The job's name.")
     run_epoch: int | None = optional("Tells apart jobs that had the same name.")

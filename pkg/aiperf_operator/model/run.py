@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from aiperf_operator.model.bottleneck import Bottleneck, bottleneck_from_json
 from aiperf_operator.model.findings import Finding, findings_from_json
 from aiperf_operator.model.server import Server, server_from_json
 from aiperf_runner.measure import compute
@@ -33,6 +34,7 @@ class Run:
     image_digest: str = ""
     by_operator: bool = True  # false for what a bare `aiperf profile` left, whose prompts nobody made unique
     server: Server | None = None
+    bottleneck: Bottleneck | None = None
 
     @staticmethod
     def from_status(status: Json, name: str = "") -> "Run":
@@ -47,6 +49,7 @@ class Run:
             steady=Steady.from_json(status.get("steady")),
             findings=findings_from_json(status.get("validity", ())),
             server=server_from_json(status.get("server")),
+            bottleneck=bottleneck_from_json(status.get("bottleneck")),
         )
 
     @property

@@ -108,6 +108,7 @@ class JobSync:
             message=status.get("error", ""),
             validity=status.get("validity", []),
             gate=status.get("gate"),
+            bottleneck=status.get("bottleneck"),
         )
 
     def _expired(self) -> list[RunEntry]:

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from aiperf_operator.model.aggregate import Sweep
+from aiperf_operator.model.bottleneck import bottleneck_from_json
 from aiperf_operator.model.findings import findings_from_json
 from aiperf_operator.model.run import Run
 from aiperf_operator.model.server import server_from_json
@@ -76,6 +77,7 @@ class Verdict(Document):
     message: str = ""
     validity: list[dict[str, str]] = []
     gate: dict[str, Any] | None = Field(None, exclude_if=lambda gate: gate is None)  # as in status
+    bottleneck: dict[str, Any] | None = Field(None, exclude_if=lambda found: found is None)
 
 
 class Selector(Document):
@@ -151,6 +153,7 @@ class RunEntry(Document):
             started_at=self.created_at,
             engine_version=self.engine_version,
             server=server_from_json(self.server),
+            bottleneck=bottleneck_from_json(verdict.bottleneck),
         )
 
 

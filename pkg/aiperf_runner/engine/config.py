@@ -28,6 +28,7 @@ DEFAULT_ENVIRONMENT = {
     "AIPERF_SERVICE_REGISTRATION_TIMEOUT": "300",
     "AIPERF_SERVICE_REGISTRATION_MAX_ATTEMPTS": "301",
     "AIPERF_API_SERVER_POST_COMPLETE_GRACE": "0",
+    "AIPERF_GPU_DEFAULT_DCGM_ENDPOINTS": "[]",  # else it also reads whatever GPUs localhost exports
     "USER": "aiperf",  # an arbitrary UID has no passwd entry to take a name from
 }
 
@@ -94,7 +95,10 @@ def _injected(variables: Mapping[str, str], name: str, shape: type, word: str) -
 
 def needs_rendering(config: Config) -> bool:
     """Whether the runner must ask the engine what the few fields that it reads expand to."""
-    parts = [config["benchmark"].get(part) for part in ("endpoint", "models", "slos")]
+    parts = [
+        config["benchmark"].get(part)
+        for part in ("endpoint", "models", "slos", "serverMetrics", "gpuTelemetry")
+    ]
     parts.append(config["benchmark"]["artifacts"].get("prefix"))
     return re.search(r"\$\{|\{\{|\{%", json.dumps(parts)) is not None
 

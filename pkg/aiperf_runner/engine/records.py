@@ -8,6 +8,7 @@ from typing import Any
 
 from aiperf_runner.measure.requests import (
     CHUNK_GAPS,
+    EDGE_GAPS,
     GOOD,
     INPUT_TOKENS,
     LATENCY,
@@ -96,6 +97,7 @@ class RecordReader:
         elif error is None:
             self._read_values(record.get("metrics", {}), request)
             use_server_counts(request, counts := _counts(request.values))
+            _time_the_edges(request)
             if request.measured:
                 self.disagreement.add(request, counts)
             if self._slos:
@@ -116,6 +118,12 @@ class RecordReader:
                     request.chunk_gaps = value
                 elif not isinstance(value, list):
                     request.values[tag] = float(value)
+
+
+def _time_the_edges(request: Request) -> None:
+    gaps = request.chunk_gaps
+    if len(gaps) >= max(EDGE_GAPS, 0.9 * request.values.get(OUTPUT_TOKENS, 0) - 1):  # a token in each chunk
+        request.head, request.tail = sum(gaps[:EDGE_GAPS]) / 1000, sum(gaps[-EDGE_GAPS:]) / 1000
 
 
 def _counts(values: dict[str, float]) -> Counts:

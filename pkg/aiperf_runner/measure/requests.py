@@ -11,6 +11,7 @@ TTFT, ITL, LATENCY = "time_to_first_token", "inter_token_latency", "request_late
 INPUT_TOKENS, OUTPUT_TOKENS = "input_sequence_length", "output_sequence_length"
 CHUNK_GAPS = "inter_chunk_latency"
 GOOD = "good_request_count"
+EDGE_GAPS = 12
 
 
 class Ending(IntEnum):
@@ -35,6 +36,9 @@ class Request:
     conversation: str | None = None  # set on the first turn alone
     error_kind: str = ""
     error_message: str = ""
+    # Seconds that its first and its last EDGE_GAPS gaps took. 0 if it had too few.
+    head: float = 0
+    tail: float = 0
 
 
 class RequestTable:
@@ -44,6 +48,7 @@ class RequestTable:
         self.phases: dict[str, array[int]] = defaultdict(lambda: array("I"))  # the rows of each
         self.started, self.ended, self.endings = array("d"), array("d"), array("b")
         self.opens_session = array("b")
+        self.heads, self.tails = array("f"), array("f")
         self.units: dict[str, str] = {}
         tags = {TTFT, *metrics}
         self._columns = {tag: array("d") for tag in tags - {CHUNK_GAPS}}  # NaN where there is no value
@@ -58,6 +63,8 @@ class RequestTable:
         self.ended.append(request.ended)
         self.endings.append(request.ending)
         self.opens_session.append(request.conversation is not None)
+        self.heads.append(request.head)
+        self.tails.append(request.tail)
         for tag, column in self._columns.items():
             column.append(request.values.get(tag, math.nan))
         if self._chunk_gaps is not None:

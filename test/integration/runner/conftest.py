@@ -3,7 +3,7 @@
 import base64
 import json
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pytest
 
@@ -31,7 +31,7 @@ def runner(tmp_path, logs):
     (tmp_path / "runner.pyz").write_bytes(base64.b64decode(runner_archive()))
     engine = tool("aiperf").resolve().parent
 
-    def make(url, *, env=None, benchmark=None, ready=lambda: True, **fields):
+    def make(url, *, env=None, benchmark=None, ready=lambda: True, replicas=(), **fields):
         spec = job_spec(
             url, benchmark={"tokenizer": {"name": str(gpt2_tokenizer())}, **(benchmark or {})}, **fields
         )
@@ -39,7 +39,7 @@ def runner(tmp_path, logs):
             {"metadata": METADATA, "spec": spec}, resolve_job(spec), "hash", 0, WorkloadOptions()
         ).plan
         (scratch := tmp_path / "scratch").mkdir(exist_ok=True)
-        (scratch / "plan.json").write_text(json.dumps(asdict(plan)))
+        (scratch / "plan.json").write_text(json.dumps(asdict(replace(plan, replicas=list(replicas)))))
         process = ManagedProcess(
             [engine / "python", tmp_path / "runner.pyz", scratch / "plan.json", scratch, scratch / "outcome"],
             log=logs / "runner.log",

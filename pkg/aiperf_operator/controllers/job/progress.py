@@ -8,7 +8,7 @@ from aiperf_operator.api.common_spec import Thresholds
 from aiperf_operator.api.job_status import AIPerfJobStatus, Attempt, Workers
 from aiperf_operator.controllers.job.diagnosis import EVICTED, NO_QUEUE, explain_end, find_obstacle
 from aiperf_operator.controllers.job.observer import Observation
-from aiperf_operator.controllers.job.server import record_server
+from aiperf_operator.controllers.job.server import note_what_was_not_read, record_server
 from aiperf_operator.controllers.job.state import State
 from aiperf_operator.controllers.job.status import CANCELLED, Action, Draft, Ending, Event, requested_stop
 from aiperf_operator.controllers.job.verdict import measured_run, verdict
@@ -170,7 +170,8 @@ def _conclude(
             if status.server and seen.sighting is None:
                 return Action.LOOK_UP
             known += record_server(seen, draft, outcome.served)
-        run = measured_run(outcome, thresholds, known)
+            note_what_was_not_read(draft, outcome.activity)
+        run = measured_run(outcome, thresholds, known, status.server)
         _record_conditions(draft, outcome, run)
     draft.record_figures(replace(run, partial=ending is not None))
     if ending is None:

@@ -7,7 +7,9 @@ from aiperf_operator.api.job_spec import AIPerfJobSpec
 from aiperf_operator.controllers.job.observer import Observation
 from aiperf_operator.controllers.job.status import Draft, Ending, Obstacle
 from aiperf_operator.model.findings import Finding
+from aiperf_operator.model.server import with_notes
 from aiperf_operator.server.review import Sighting, review
+from aiperf_runner.measure.activity import Activity
 from aiperf_runner.outcome import Reason, Served
 from controller_runtime.meta import parse_time
 
@@ -40,3 +42,8 @@ def record_server(seen: Observation, draft: Draft, served: Served) -> list[Findi
     status.server = found.server
     unknown = cost and cost_unknown(parse(Cost, cost), launch, found.was_resized)
     return [*found.findings, *([unknown] if unknown else [])]
+
+
+def note_what_was_not_read(draft: Draft, seen: Activity | None) -> None:
+    if seen and (notes := [note for note in (seen.note, seen.gpu_note) if note]):
+        draft.status.server = with_notes(draft.status.server, *notes)

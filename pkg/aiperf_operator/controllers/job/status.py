@@ -139,6 +139,8 @@ class Draft:
             status.requests_per_second = requests_per_second(summary)
         if run.steady:
             status.steady = run.steady.to_json()
+        if run.bottleneck:
+            status.bottleneck = run.bottleneck
 
     def finish(self, ending: Ending) -> None:
         self.end_attempt(ending.reason)

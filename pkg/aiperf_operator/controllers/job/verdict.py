@@ -3,23 +3,34 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from aiperf_operator.analysis.bottleneck import find_bottleneck
 from aiperf_operator.analysis.findings import findings
 from aiperf_operator.analysis.judge import judge_run
+from aiperf_operator.analysis.load_findings import load_findings
 from aiperf_operator.api.common_spec import Thresholds
 from aiperf_operator.controllers.job.status import Ending
 from aiperf_operator.model.findings import Finding
 from aiperf_operator.model.limit import limits_of
 from aiperf_operator.model.run import ERROR_RATE_EXCEEDED, SLA_VIOLATED, Run
+from aiperf_operator.model.server import Server
 from aiperf_runner.outcome import Outcome, Reason
 
 
-def measured_run(outcome: Outcome, thresholds: Thresholds, known: Iterable[Finding] = ()) -> Run:
+def measured_run(
+    outcome: Outcome, thresholds: Thresholds, known: Iterable[Finding] = (), server: Server | None = None
+) -> Run:
     """`known` are the findings that the operator made itself while the run lasted."""
-    run = Run(summary=outcome.summary, steady=outcome.steady, partial=outcome.reason != Reason.FINISHED)
+    run = Run(
+        summary=outcome.summary,
+        steady=outcome.steady,
+        partial=outcome.reason != Reason.FINISHED,
+        server=server,
+    )
     by_reason: dict[str, Finding] = {}
-    for finding in (*known, *findings(run, outcome.symptoms, thresholds)):
+    seen = outcome.activity
+    for finding in (*known, *findings(run, outcome.symptoms, thresholds), *load_findings(run, seen)):
         by_reason.setdefault(finding.reason, finding)  # of a restart, Kubernetes knows more than the pod
-    return replace(run, findings=tuple(by_reason.values()))
+    return replace(run, findings=tuple(by_reason.values()), bottleneck=seen and find_bottleneck(run, seen))
 
 
 def verdict(run: Run, outcome: Outcome, thresholds: Thresholds) -> Ending:

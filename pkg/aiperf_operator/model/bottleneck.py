@@ -1,0 +1,25 @@
+"""What limited the server in a run."""
+
+from enum import StrEnum
+
+from aiperf_operator.api.bottleneck import BottleneckStatus as Bottleneck
+from aiperf_runner.measure.figures import Json
+
+__all__ = ["Bottleneck", "Cause", "bottleneck_from_json"]
+
+
+class Cause(StrEnum):
+    """The `reason` of a bottleneck."""
+
+    BATCH_LIMIT = "BatchLimit"
+    KV_CACHE_FULL = "KVCacheFull"
+    PREFILL_BOUND = "PrefillBound"
+    DECODE_BOUND = "DecodeBound"
+    UNEVEN_REPLICAS = "UnevenReplicas"
+    OUTSIDE_SERVER = "OutsideServer"
+    NOT_SATURATED = "NotSaturated"
+    UNKNOWN = "Unknown"
+
+
+def bottleneck_from_json(data: Json | None) -> Bottleneck | None:
+    return Bottleneck.model_validate(data, extra="ignore") if data else None

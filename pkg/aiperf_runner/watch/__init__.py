@@ -1,0 +1,1 @@
+"""Watches the server while the load runs: its own metrics, and its GPUs."""

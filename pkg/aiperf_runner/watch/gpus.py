@@ -1,0 +1,56 @@
+"""Stands between the engine's collector and the DCGM exporters, and passes on only the server's own GPUs."""
+
+import re
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+from aiperf_runner.endpoint import Endpoint
+from aiperf_runner.plan import Replica
+
+TIMEOUT = 5.0
+_LABEL = re.compile(r'[{,] ?(\w+)="((?:[^"\\]|\\.)*+)"')
+
+
+class GpuFilter:
+    def __init__(self, replicas: Sequence[Replica]) -> None:
+        self.seen: set[str] = set()  # UUIDs, with the number of a MIG slice
+        self._pods = {(each.namespace, each.name) for each in replicas}
+
+    def own_lines(self, text: str) -> str:
+        kept = []
+        for line in text.split("\n"):
+            labels = dict(_LABEL.findall(line))
+            if line.startswith("DCGM_") and (labels.get("namespace"), labels.get("pod")) in self._pods:
+                self.seen.add(labels.get("UUID", "") + labels.get("GPU_I_ID", ""))
+            elif not line.startswith("# TYPE DCGM_"):
+                continue
+            kept.append(line + "\n")
+        return "".join(kept)
+
+    def serve(self, endpoint: Endpoint, exporters: Sequence[str]) -> list[str]:
+        """Returns an address on loopback for each exporter."""
+        routes = {f"/{number}/metrics": url for number, url in enumerate(exporters)}
+        own_lines = self.own_lines
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self) -> None:
+                status, text = 404, ""
+                if url := routes.get(self.path):
+                    path = urlsplit(url).path.rstrip("/").removesuffix("/metrics") + "/metrics"
+                    status, text = endpoint.call(url, path, timeout=TIMEOUT, signed=False)
+                body = own_lines(text).encode() if status == 200 else b""
+                with suppress(OSError):  # the engine did not wait
+                    self.send_response(200 if status == 200 else 502)
+                    self.send_header("Content-Type", "text/plain")
+                    self.end_headers()
+                    self.wfile.write(body)
+
+            def log_message(self, *_: object) -> None:
+                pass
+
+        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        return [f"http://127.0.0.1:{server.server_port}{route}" for route in routes]

@@ -7,7 +7,7 @@ from aiperf_operator.analysis.step_time import StepTime, split_step_time
 from aiperf_operator.model.bottleneck import Bottleneck, Cause
 from aiperf_operator.model.run import Run
 from aiperf_operator.model.server import Engine, flags_of
-from aiperf_runner.measure.activity import FULL_BATCH, Activity
+from aiperf_runner.measure.activity import FEWEST_READINGS, FULL_BATCH, Activity
 from aiperf_runner.measure.requests import LATENCY, OUTPUT_TOKENS, TTFT
 
 MIN_SEEN = 0.8  # of our requests; with fewer, some replicas were not scraped
@@ -58,7 +58,7 @@ class _Answer(NamedTuple):
 
 
 def find_bottleneck(run: Run, seen: Activity) -> Bottleneck:
-    if not seen.readings or seen.engine not in _FLAGS:
+    if seen.readings < FEWEST_READINGS or seen.engine not in _FLAGS:
         return Bottleneck(reason=Cause.UNKNOWN.value, message=seen.note or "the server's engine is not known")
     step, flags = split_step_time(seen.pace, _own_prompt_share(run, seen), seen.replicas), _FLAGS[seen.engine]
     answer = (
@@ -86,7 +86,7 @@ def _own_prompt_share(run: Run, seen: Activity) -> float:
     first, whole = run.value(TTFT), run.value(LATENCY)
     if not first or not whole or seen.running < 2 * seen.replicas:  # alone, a prompt delays nobody
         return 0
-    not_running = max(seen.waiting / (seen.running + seen.waiting), _outside_share(seen) or 0)
+    not_running = max(seen.waiting / max(seen.running + seen.waiting, 1), _outside_share(seen) or 0)
     return max(first / whole - not_running, 0) / (1 - not_running) if first < whole and not_running < 1 else 0
 
 
@@ -196,7 +196,8 @@ def _compute(seen: Activity, step: StepTime, flags: _Flags) -> _Answer:
         return _Answer(
             Cause.PREFILL_BOUND,
             f"reading prompts took {min(step.prefill.value, 1):.0%} of the server's time; raise "
-            f"{flags.step_tokens} for throughput or lower it for smoother tokens, cache prefixes, or add replicas",
+            f"{flags.step_tokens} for throughput or lower it for smoother tokens, "
+            "cache prefixes, or add replicas",
             flags.step_tokens,
         )
     if is_saturated and step.prefill_lead.is_below(0):

@@ -50,6 +50,6 @@ def _prompts_cached(run: Run) -> str | None:
     if (percent := run.summary.value(*CACHE_SHARE) or 0) <= MAX_CACHED_PERCENT:
         return None
     return (
-        f"the server took {percent:.0f}% of the prompt tokens from its cache, which shortens the time to first "
-        "token; unless your real prompts share as much, set cacheBust, or send longer prompts"
+        f"the server took {percent:.0f}% of the prompt tokens from its cache, which shortens the time to "
+        "first token; unless your real prompts share as much, set cacheBust, or send longer prompts"
     )

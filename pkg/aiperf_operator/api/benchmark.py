@@ -39,7 +39,7 @@ class Benchmark(EngineModel):
     tokenizer: Tokenizer | None = optional("The tokenizer that sizes prompts and counts tokens.")
     runtime: Runtime = Field(default_factory=Runtime, description="How many processes send the load.")
     logging: Logging | None = optional("The engine's log.")
-    gpu_telemetry: Any = optional("GPU metrics from DCGM: a URL, or {enabled, urls}. On by default.")
+    gpu_telemetry: Any = optional("DCGM exporters to read the server's GPUs from: a URL, or {enabled, urls}.")
     server_metrics: Any = optional(
         "The server's Prometheus metrics: a URL, or {enabled, urls}. On by default."
     )

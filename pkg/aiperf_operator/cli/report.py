@@ -17,7 +17,10 @@ async def write_report(target: Target, reference: str, path: Path | None) -> Non
     async with Sources(target) as sources:
         found = await sources.find(reference)
         subject = found.subject
-        view = job_view(subject, await found.requests()) if isinstance(subject, Run) else sweep_view(subject)
+        if isinstance(subject, Run):
+            view = job_view(subject, await found.requests(), series=await found.series())
+        else:
+            view = sweep_view(subject)
     # A name from a file in a folder must not choose the place.
     run_id = subject.run_id if isinstance(subject, Run) else subject.uid
     stem = re.sub(r"[^\w-]+", "-", f"{subject.name}-{run_id[:8]}").strip("-")

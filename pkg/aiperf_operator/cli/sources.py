@@ -18,8 +18,10 @@ from aiperf_operator.cli.errors import CommandError, ExitCode
 from aiperf_operator.model.aggregate import Sweep
 from aiperf_operator.model.run import Run
 from aiperf_operator.report.requests import Requests, bin_requests
+from aiperf_operator.report.series import ReplicaSeries, read_series
 from aiperf_operator.store.record import AGGREGATE, RunRecord, check_file_name
 from aiperf_runner.engine.output import Summary, file_names
+from aiperf_runner.plan import SERIES_FILE
 
 ENGINE_SUMMARY, ENGINE_RECORDS = file_names({"benchmark": {}})
 CHUNK_BYTES = 2**20
@@ -35,6 +37,10 @@ class Stored:
         file = self.record.file(self.record.records_name)
         return await bin_requests(self.results.stream(self.record, file)) if file else None
 
+    async def series(self) -> list[ReplicaSeries]:
+        file = self.record.file(SERIES_FILE)
+        return await read_series(self.results.stream(self.record, file)) if file else []
+
     async def find_trial(self, trial: Run) -> Run | None:
         try:
             return (await self.results.record("aiperfjobs", trial.name, trial.run_id)).run()
@@ -49,13 +55,12 @@ class InFolder:
     records_name: str = ENGINE_RECORDS
 
     async def requests(self) -> Requests | None:
-        async def chunks() -> AsyncIterator[bytes]:
-            with path.open("rb") as file:
-                while chunk := file.read(CHUNK_BYTES):
-                    yield chunk
-
         path = self.folder / self.records_name
-        return await bin_requests(chunks()) if path.is_file() else None
+        return await bin_requests(_chunks(path)) if path.is_file() else None
+
+    async def series(self) -> list[ReplicaSeries]:
+        path = self.folder / SERIES_FILE
+        return await read_series(_chunks(path)) if path.is_file() else []
 
     async def find_trial(self, trial: Run) -> Run | None:
         record = _read_record(self.folder / checked_name(trial.name))
@@ -91,6 +96,12 @@ def is_folder(reference: str) -> bool:
         or os.path.isabs(reference)
         or (bool(reference) and any(os.path.isfile(os.path.join(reference, mark)) for mark in marks))
     )
+
+
+async def _chunks(path: Path) -> AsyncIterator[bytes]:
+    with path.open("rb") as file:
+        while chunk := file.read(CHUNK_BYTES):
+            yield chunk
 
 
 def _read_folder(folder: Path) -> InFolder:

@@ -14,6 +14,7 @@ from pydantic.alias_generators import to_camel
 
 from aiperf_operator.api.cost import Provision
 from aiperf_operator.api.sweep_block import Objective
+from aiperf_operator.model.bottleneck import Bottleneck
 from aiperf_operator.model.limit import Limit
 from aiperf_operator.model.run import CACHE_SHARE, Run
 from aiperf_runner.measure.cost import OUTPUT_COST
@@ -79,6 +80,7 @@ class VariationResult(_Document):
     misses: tuple[str, ...] = ()
     undecided: tuple[str, ...] = ()  # why nobody can tell whether it is feasible
     validity: tuple[str, ...] = ()  # the reasons of its trials' findings
+    bottleneck: str = ""  # the commonest reason among its trials
     skipped: str = ""  # why it never ran
     converged: bool | None = None
     p_value: float | None = None
@@ -120,6 +122,7 @@ class SearchAnswer(_Document):
     demand: Provision | None = None  # what `spec.cost.demand` needs
     interval: Interval | None = None
     binding: str = ""  # the limit that is missed first; empty if it is errors or a growing queue
+    bottleneck: Bottleneck | None = None  # at the failing point, or else at the passing one
     subject: str = ""  # a digest of the server and the workload, by which a later search finds this answer
     seconds: int = 0  # spent so far
     seconds_left: int | None = None  # an estimate, as of the last probe's end
@@ -167,6 +170,7 @@ def outcome_json(run: Run) -> Json:
         "summary": run.summary.to_json(),
         **({"steady": run.steady.to_json()} if run.steady else {}),
         **({"server": run.server.to_json()} if run.server else {}),
+        **({"bottleneck": run.bottleneck.to_json()} if run.bottleneck else {}),
         "validity": [finding.to_json() for finding in run.findings],
     }
 

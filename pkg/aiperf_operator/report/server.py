@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from aiperf_operator.analysis.server_changes import server_changes
 from aiperf_operator.api.cost import Provision
+from aiperf_operator.model.bottleneck import Bottleneck
 from aiperf_operator.model.server import Server
 
 
@@ -44,6 +45,10 @@ def facts_of_servers(servers: Sequence[Server]) -> Iterator[tuple[str, str]]:
     yield from server_facts(servers[0])
     if differing := [change.setting for each in servers for change in server_changes(servers[0], each)]:
         yield "Differs between runs", ", ".join(dict.fromkeys(differing))
+
+
+def bottleneck_text(bottleneck: Bottleneck) -> str:
+    return f"Bottleneck, {bottleneck.reason}: {bottleneck.message}"
 
 
 def provision_text(provision: Provision) -> str:

@@ -19,6 +19,7 @@ from aiperf_operator.model.aggregate import (
     Trial,
     VariationResult,
 )
+from aiperf_operator.model.bottleneck import Bottleneck, Cause, commonest
 from aiperf_operator.model.findings import Flaw
 from aiperf_operator.model.run import Run
 from aiperf_operator.sweep.demand import provision_for
@@ -131,6 +132,7 @@ class Snapshot:
                     else None,
                     interval=None if low is None else Interval(low=low, high=high),
                     binding=str(answer.binding or ""),
+                    bottleneck=_bottleneck_at(answer.failing, answer.passing),
                     subject="" if brief else subject_of(self._plan, number),
                     seconds=round(sum(probe.seconds for probe in probes)),
                     seconds_left=round(advice.seconds_left or 0) if is_timed else None,
@@ -172,6 +174,7 @@ class Snapshot:
         flaws = {finding.reason for run in successes for finding in run.findings}
         if any(too_few_samples(figure, run) for run in successes for figure in self._plan.judged):
             flaws.add(Flaw.TOO_FEW_SAMPLES)
+        limit = commonest(run.bottleneck for run in state.runs)
         return VariationResult(
             index=variation.index,
             label=variation.label[:MAX_TEXT] if brief else variation.label,
@@ -180,6 +183,7 @@ class Snapshot:
             failed_trials=len(state.runs) - len(successes),
             metrics=self._estimates(state, status_figures(self._plan) if brief else _all_figures(successes)),
             validity=tuple(sorted(flaws)),
+            bottleneck=limit.reason if limit else "",
             **more,
         )
 
@@ -210,6 +214,12 @@ class Snapshot:
                 trial, attempts=end.attempts, started_at=end.started_at, completed_at=end.completed_at
             )
         return trial
+
+
+def _bottleneck_at(*points: Sequence[VariationState]) -> Bottleneck | None:
+    """Of the first point that has a known one."""
+    found = filter(None, (commonest(run.bottleneck for run in runs_of(point)) for point in points))
+    return min(found, key=lambda each: each.reason == Cause.UNKNOWN, default=None)
 
 
 def _all_figures(runs: list[Run]) -> list[Figure]:

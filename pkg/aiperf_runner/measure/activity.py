@@ -82,13 +82,17 @@ class Activity:
                 known[name] = Pace(*(_number(data[name][each.name]) for each in fields(Pace)))
             elif name in data:
                 known[name] = str(data[name])[:MAX_NOTE] if default == "" else _number(data[name])
-        return Activity(**known | {"keeps_connections": bool(known.get("keeps_connections"))})
+        found = Activity(**known | {"keeps_connections": bool(known.get("keeps_connections"))})
+        is_negative = any(isinstance(value, float) and value < 0 for value in known.values())
+        if is_negative or found.replicas < min(found.readings, 1) or (found.served and found.replicas < 1):
+            raise ValueError("no server did this")
+        return found
 
 
 def _number(value: float) -> float:
     if not abs(value) < 1e15:  # NaN too, which no status may hold
         raise ValueError(value)
-    return float(value)
+    return float(value) if abs(value) > 1e-15 else 0
 
 
 def growth(readings: Sequence[Reading], counter: str) -> float | None:

@@ -19,13 +19,13 @@ from test.utils.mock_server import MockTenant, running_mock
 
 pytestmark = [pytest.mark.gpu_0, pytest.mark.integration, pytest.mark.pre_merge, pytest.mark.timeout(300)]
 
+KEYED = {"endpoint": {"apiKey": "${KEY}"}, "env": {"KEY": "sesame"}}
 LOAD_FINDINGS = {"OtherLoad", "ConnectionsPinned", "PromptsCached"}
 
 
-def load(users, requests, osl=16, **endpoint):
+def load(users, requests):
     return {
-        "endpoint": {"streaming": True, **endpoint},
-        "dataset": {"prompts": {"isl": 32, "osl": osl}},
+        "dataset": {"prompts": {"isl": 32, "osl": 16}},
         "profiling": {"type": "concurrency", "concurrency": users, "requests": requests},
     }
 
@@ -62,7 +62,8 @@ def dcgm_exporter():
             ):
                 lines.append(f"# TYPE DCGM_FI_DEV_{name} {kind}")
                 for gpu, (whose, namespace, pod) in enumerate(owners):
-                    labels = f'gpu="{gpu}",UUID="GPU-{whose}-{gpu}",modelName="H100",namespace="{namespace}",pod="{pod}"'
+                    labels = f'gpu="{gpu}",UUID="GPU-{whose}-{gpu}",modelName="H100",'
+                    labels += f'namespace="{namespace}",pod="{pod}"'
                     lines.append(
                         f"DCGM_FI_DEV_{name}{{{labels}}} {scale * (300 if whose == 'ours' else 700)}"
                     )
@@ -93,9 +94,9 @@ def test_a_full_batch_is_named_behind_a_v1_url_with_no_false_alarm(runner, mock_
 def test_an_idle_replica_is_seen_and_only_the_servers_gpus_are(runner, mock_server, logs, tmp_path):
     mock = MockTenant(mock_server, step_ms=25, api_key="sesame")
     with running_mock(logs / "idle.log") as idle, dcgm_exporter() as (exporter, keys):
-        benchmark = load(4, 80, apiKey="${KEY}") | {"gpuTelemetry": exporter}
+        benchmark = load(4, 80) | {"gpuTelemetry": exporter}
         replicas = [replica("one", mock.url, gpus=1), replica("two", idle)]
-        run, _ = judged(runner(mock.url, benchmark=benchmark, replicas=replicas, env={"KEY": "sesame"}))
+        run, _ = judged(runner(mock.url, benchmark=benchmark, replicas=replicas, **KEYED))
     assert run.bottleneck.reason == "UnevenReplicas"
     assert "connectionReuse" in run.finding("ConnectionsPinned").message
     assert run.summary.value("nvidia_total_gpu_power") == 300
@@ -127,10 +128,10 @@ def test_the_caches_share_comes_from_the_counters_when_usage_has_none(runner, mo
 
 def test_more_users_than_llamas_slots_is_a_batch_limit(runner, logs):
     with running_llama(logs / "llama.log", "--api-key", "sesame", slots=2) as url:
-        benchmark = load(3, 30, apiKey="${KEY}") | {
+        benchmark = load(3, 30) | {
             "model": MODEL,
             "tokenizer": {"name": str(smol_tokenizer())},
         }
-        run, _ = judged(runner(url, benchmark=benchmark, env={"KEY": "sesame"}))
+        run, _ = judged(runner(url, benchmark=benchmark, **KEYED))
     assert (run.bottleneck.reason, run.bottleneck.setting) == ("BatchLimit", "--parallel")
     assert not LOAD_FINDINGS & {finding.reason for finding in run.findings}

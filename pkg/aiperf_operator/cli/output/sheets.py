@@ -10,7 +10,7 @@ from aiperf_operator.kinds import AIPERF_JOB
 from aiperf_operator.model.aggregate import HEADLINE, Aggregate, Estimate, Sweep
 from aiperf_operator.model.run import CACHE_SHARE, Run
 from aiperf_operator.report import words
-from aiperf_operator.report.server import provision_text, server_facts
+from aiperf_operator.report.server import bottleneck_text, provision_text, server_facts
 from aiperf_operator.sweep.export import variation_rows
 from aiperf_runner.measure.cost import INPUT_COST, OUTPUT_COST, REQUEST_COST
 from aiperf_runner.measure.figures import USUAL_STATS, Figure, Figures
@@ -73,6 +73,8 @@ def job_sheet(run: Run, gate: GateStatus) -> Sheet:
         notes.append(words.judged_on(run))
     if summary:
         notes.append(f"Prompt tokens served from a cache: {words.cache_share(run)}")
+    if run.bottleneck:
+        notes.append(bottleneck_text(run.bottleneck))
     notes += (f"{name}: {text}" for name, text in server_facts(run.server))
     return Sheet(headline, _STYLES.get(run.phase, "yellow"), tables, notes, _flat_job(run, figures))
 
@@ -157,8 +159,10 @@ def _sweep_notes(ending: Run, aggregate: Aggregate, partial: list[str]) -> Itera
     if aggregate.best:
         yield f"Best: {aggregate.best.title}"
     for search in aggregate.searches or ():
+        which = ", ".join(filter(None, (search.scenario, search.tier)))
+        if search.bottleneck:
+            yield bottleneck_text(search.bottleneck) + (f" ({which})" if which else "")
         if search.demand:
-            which = ", ".join(filter(None, (search.scenario, search.tier)))
             yield provision_text(search.demand) + (f" ({which})" if which else "")
     if ending.phase == "Cancelled" or ending.reason == "FailurePolicy":
         yield "Partial: the sweep ended before all its runs were made"

@@ -22,6 +22,7 @@ from aiperf_operator.report.job import job_view
 from aiperf_operator.report.listing import Row, notice
 from aiperf_operator.report.page import View
 from aiperf_operator.report.requests import Requests
+from aiperf_operator.report.series import read_series
 from aiperf_operator.report.sweep import UNDER_WAY, sweep_view
 from aiperf_operator.service.access import Access
 from aiperf_operator.service.dashboard import params
@@ -29,6 +30,7 @@ from aiperf_operator.service.dashboard.binning import SMALL_BYTES, Binning
 from aiperf_operator.service.dashboard.lists import is_live, live_row
 from aiperf_operator.store.record import AGGREGATE, Plural, RunRecord
 from aiperf_operator.store.runs import RunStore
+from aiperf_runner.plan import SERIES_FILE
 from controller_runtime import Key, Store
 from controller_runtime.meta import uid_of
 
@@ -56,7 +58,11 @@ class Details:
             run, progress = replace(row.run, run_id=run.run_id, spec=run.spec, image=run.image), row.progress
         requests, waiting = await self._requests(record, patient="report" in request.query)
         files, path = [(file.name, file.size) for file in record.files], f"{record.key.url}/files"
-        return job_view(run, requests, waiting=waiting, progress=progress, files=files, files_path=path)
+        stored = record.file(SERIES_FILE)
+        series = await read_series(self._store.stream(record.key, stored)) if stored else []
+        return job_view(
+            run, requests, series=series, waiting=waiting, progress=progress, files=files, files_path=path
+        )
 
     async def sweep(self, request: web.Request) -> View:
         record, row = await self._subject(request, "sweep")

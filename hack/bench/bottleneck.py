@@ -134,7 +134,7 @@ def observe(case: Case) -> tuple[Run, Activity]:
     )
     window = find_window(table, "load", shape)
     seen = find_activity(table, [window], readings)
-    steady = window.span and Steady(window.span.start, window.span.end, measure(table, [window.span]))
+    steady = Steady(span.start, span.end, measure(table, [span])) if (span := window.span) else None
     sent = Activity.from_json(replace(seen, engine="vllm", keeps_connections=True).to_json())
     assert sent
     return Run(summary=measure(table, whole_spans(table)), steady=steady), sent
@@ -145,11 +145,12 @@ def named(case: Case) -> Bottleneck:
 
 
 def main(first: int, count: int) -> None:
-    answers: dict[Cause, Counter[str]] = {kind: Counter() for kind in KINDS}
+    answers: dict[str, Counter[str]] = {kind: Counter() for kind in KINDS}
     for case in map(draw_case, range(first, first + count)):
         reason = named(case).reason
         answers[case.truth]["right" if reason == case.truth else reason] += 1
-    for kind, counts in {**answers, "All": sum(answers.values(), Counter[str]())}.items():
+    answers["All"] = sum(answers.values(), Counter[str]())
+    for kind, counts in answers.items():
         print(f"{kind:15} {dict(counts.most_common())}")
 
 

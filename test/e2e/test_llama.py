@@ -42,3 +42,16 @@ async def test_the_demo_job_passes_and_its_counts_are_the_servers(jobs, server_c
     records = open_store().files()["profile_export.jsonl"].splitlines()
     lengths = [json.loads(record)["metrics"]["usage_completion_tokens"]["value"] for record in records]
     assert lengths == [16] * 12
+
+
+@pytest.mark.pre_merge
+async def test_more_users_than_slots_is_a_batch_limit(jobs, open_store):
+    spec = yaml.safe_load((SAMPLES / "job-llama.yaml").read_text())["spec"]
+    spec["benchmark"]["profiling"] |= {"concurrency": 6, "requests": 48}
+    status = await jobs.run(spec, "Completed", timeout=270)
+
+    found = status["bottleneck"]
+    assert (found["reason"], found["setting"]) == ("BatchLimit", "--parallel")
+    assert found["evidence"]["largestBatch"] == 4
+    [replica] = json.loads(open_store().files()["server_series.json"])["replicas"]
+    assert max(replica["waiting"]) >= 2

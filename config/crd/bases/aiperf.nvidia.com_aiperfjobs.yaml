@@ -502,7 +502,7 @@ spec:
                         - pattern: \{\{|\{%|\$\{
                     x-kubernetes-preserve-unknown-fields: true
                   gpuTelemetry:
-                    description: 'GPU metrics from DCGM: a URL, or {enabled, urls}. On by default.'
+                    description: 'DCGM exporters to read the server''s GPUs from: a URL, or {enabled, urls}.'
                     x-kubernetes-preserve-unknown-fields: true
                   serverMetrics:
                     description: 'The server''s Prometheus metrics: a URL, or {enabled, urls}. On by default.'
@@ -1320,6 +1320,27 @@ spec:
                     type: array
                     items:
                       type: string
+                x-kubernetes-preserve-unknown-fields: true
+              bottleneck:
+                description: What limited the server, and the setting to try.
+                type: object
+                required:
+                - reason
+                properties:
+                  reason:
+                    description: BatchLimit, KVCacheFull, PrefillBound, DecodeBound, UnevenReplicas, OutsideServer, NotSaturated or Unknown.
+                    type: string
+                  message:
+                    description: What was seen, and what to try.
+                    type: string
+                  setting:
+                    description: 'The setting to try: a flag of the server''s engine, or a field of the spec.'
+                    type: string
+                  evidence:
+                    description: The figures behind the reason. Shares run from 0 to 1.
+                    type: object
+                    additionalProperties:
+                      type: number
                 x-kubernetes-preserve-unknown-fields: true
               jobId:
                 description: The job's name.

@@ -457,7 +457,7 @@ spec:
                         - pattern: \{\{|\{%|\$\{
                     x-kubernetes-preserve-unknown-fields: true
                   gpuTelemetry:
-                    description: 'GPU metrics from DCGM: a URL, or {enabled, urls}. On by default.'
+                    description: 'DCGM exporters to read the server''s GPUs from: a URL, or {enabled, urls}.'
                     x-kubernetes-preserve-unknown-fields: true
                   serverMetrics:
                     description: 'The server''s Prometheus metrics: a URL, or {enabled, urls}. On by default.'

@@ -82,9 +82,10 @@ class Activity:
                 known[name] = Pace(*(_number(data[name][each.name]) for each in fields(Pace)))
             elif name in data:
                 known[name] = str(data[name])[:MAX_NOTE] if default == "" else _number(data[name])
-        found = Activity(**known | {"keeps_connections": bool(known.get("keeps_connections"))})
+        known["keeps_connections"] = bool(known.get("keeps_connections"))
+        found = Activity(**known)
         is_negative = any(isinstance(value, float) and value < 0 for value in known.values())
-        if is_negative or found.replicas < min(found.readings, 1) or (found.served and found.replicas < 1):
+        if is_negative or (found.replicas < 1 and (found.readings or found.served)):
             raise ValueError("no server did this")
         return found
 

@@ -30,7 +30,8 @@ def measured_run(
     seen = outcome.activity
     for finding in (*known, *findings(run, outcome.symptoms, thresholds), *load_findings(run, seen)):
         by_reason.setdefault(finding.reason, finding)  # of a restart, Kubernetes knows more than the pod
-    return replace(run, findings=tuple(by_reason.values()), bottleneck=seen and find_bottleneck(run, seen))
+    bottleneck = find_bottleneck(run, seen) if seen else None
+    return replace(run, findings=tuple(by_reason.values()), bottleneck=bottleneck)
 
 
 def verdict(run: Run, outcome: Outcome, thresholds: Thresholds) -> Ending:

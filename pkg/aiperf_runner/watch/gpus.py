@@ -17,18 +17,21 @@ _LABEL = re.compile(r'[{,] ?(\w+)="((?:[^"\\]|\\.)*+)"')
 class GpuFilter:
     def __init__(self, replicas: Sequence[Replica]) -> None:
         self.seen: set[str] = set()  # UUIDs, with the number of a MIG slice
-        self._pods = {(each.namespace, each.name) for each in replicas}
+        self._nodes = {(each.namespace, each.name): each.node for each in replicas}
 
     def own_lines(self, text: str) -> str:
         kept = []
         for line in text.split("\n"):
             labels = dict(_LABEL.findall(line))
-            if line.startswith("DCGM_") and (labels.get("namespace"), labels.get("pod")) in self._pods:
+            pod = labels.get("namespace", ""), labels.get("pod", "")
+            if line.startswith("DCGM_") and pod in self._nodes:
                 self.seen.add(labels.get("UUID", "") + labels.get("GPU_I_ID", ""))
-            elif not line.startswith("# TYPE DCGM_"):
-                continue
-            kept.append(line + "\n")
-        return "".join(kept)
+                # The engine hangs at the end of a run if a GPU has no host, and an exporter may leave it out.
+                host = "" if "Hostname" in labels else f'Hostname="{self._nodes[pod]}",'
+                kept.append(line.replace("{", "{" + host, 1))
+            elif line.startswith("# TYPE DCGM_"):
+                kept.append(line)
+        return "".join(line + "\n" for line in kept)
 
     def serve(self, endpoint: Endpoint, exporters: Sequence[str]) -> list[str]:
         """Returns an address on loopback for each exporter."""

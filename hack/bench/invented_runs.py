@@ -74,7 +74,7 @@ def store_job(
         "plural": "aiperfjobs",
         "uid": str(uuid.uuid4()),
         "run_id": str(uuid.uuid4()),
-        "epoch": 1,
+        "epoch": int(fields.get("created_at", START)) * 10**6,
         "created_at": START,
         "committed_at": START,
         "partial": False,

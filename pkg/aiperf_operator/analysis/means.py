@@ -32,24 +32,39 @@ class Welch:
         return self.low is not None and self.high is not None and not self.low <= 0 <= self.high
 
 
+@dataclass(frozen=True, slots=True)
+class Mean:
+    value: float
+    error: float  # the standard error
+    freedom: float  # the degrees of freedom with which that is known
+
+
+def mean_of(values: Sequence[float]) -> Mean:
+    """Of two trials or more."""
+    error = 0.0 if _is_constant(values) else sample_std(values) / math.sqrt(len(values))
+    return Mean(_exact_mean(values), error, len(values) - 1)
+
+
 def welch(a: Sequence[float], b: Sequence[float], level: float) -> Welch:
     """Each value is one trial's figure. `level` is the confidence of the interval, such as 0.95."""
     if not a or not b:
         raise ValueError("each side needs at least one trial")
     if not 0 < level < 1:
         raise ValueError("the confidence level must be between 0 and 1")
-    mean_a, mean_b = _exact_mean(a), _exact_mean(b)
     if len(a) == 1 or len(b) == 1:
-        return Welch(mean_a, mean_b)
-    difference = mean_b - mean_a
-    error_a, error_b = (0.0 if _is_constant(v) else sample_std(v) / math.sqrt(len(v)) for v in (a, b))
-    error = math.hypot(error_a, error_b)
+        return Welch(_exact_mean(a), _exact_mean(b))
+    return welch_of_means(mean_of(a), mean_of(b), level)
+
+
+def welch_of_means(a: Mean, b: Mean, level: float) -> Welch:
+    mean_a, mean_b = a.value, b.value
+    difference, error = mean_b - mean_a, math.hypot(a.error, b.error)
     if error == 0:  # such as a count that the spec fixes
-        return Welch(mean_a, mean_b, difference, difference, float(difference == 0), 0, len(a) + len(b) - 2)
+        return Welch(mean_a, mean_b, difference, difference, float(difference == 0), 0, a.freedom + b.freedom)
 
     from scipy.special import stdtr, stdtrit
 
-    freedom = 1 / ((error_a / error) ** 4 / (len(a) - 1) + (error_b / error) ** 4 / (len(b) - 1))
+    freedom = 1 / ((a.error / error) ** 4 / a.freedom + (b.error / error) ** 4 / b.freedom)
     half_width = float(stdtrit(freedom, (1 + level) / 2)) * error
     p_value = 2 * float(stdtr(freedom, -abs(difference) / error))
     return Welch(mean_a, mean_b, difference - half_width, difference + half_width, p_value, error, freedom)

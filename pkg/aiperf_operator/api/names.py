@@ -55,3 +55,8 @@ def run_epoch(metadata: dict[str, Any]) -> int:
     created = int(datetime.fromisoformat(metadata["creationTimestamp"]).timestamp())
     salt = int.from_bytes(hashlib.sha256(metadata["uid"].encode()).digest()[:8])
     return created * 10**6 + salt % 10**6
+
+
+def created_in(epoch: int) -> int:
+    """When the resource with that `run_epoch` was created."""
+    return epoch // 10**6

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+from aiperf_operator.api.names import created_in
 from aiperf_operator.model.aggregate import Sweep
 from aiperf_operator.model.bottleneck import bottleneck_from_json
 from aiperf_operator.model.findings import findings_from_json
@@ -150,7 +151,7 @@ class RunEntry(Document):
             Steady.from_json(self.steady),
             findings_from_json(verdict.validity),
             labels=self.labels,
-            started_at=self.created_at,
+            started_at=created_in(self.epoch),  # as it was shown before anything was stored
             engine_version=self.engine_version,
             server=server_from_json(self.server),
             bottleneck=bottleneck_from_json(verdict.bottleneck),
@@ -175,7 +176,7 @@ class RunRecord(RunEntry):
 
     def sweep(self, aggregate: bytes | str) -> Sweep:
         """Raises ValueError if the file is no aggregate that this release knows."""
-        return Sweep.parse(aggregate, spec=self.spec, created_at=self.created_at)
+        return Sweep.parse(aggregate, spec=self.spec, created_at=created_in(self.epoch))
 
     def file(self, name: str) -> StoredFile | None:
         return next((file for file in self.files if file.name == name), None)

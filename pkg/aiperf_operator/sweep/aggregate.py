@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from aiperf_operator.analysis.judge import judge_trials, too_few_samples
+from aiperf_operator.analysis.judge import Judgement, judge_trials, too_few_samples
 from aiperf_operator.analysis.stats import estimate
 from aiperf_operator.model.aggregate import (
     HEADLINE,
@@ -103,9 +103,14 @@ class Snapshot:
         for _, probes in self._searches:
             front = Front()
             for same in by_point([probe for probe in probes if not probe.is_scout]).values():
-                if judge_trials(self._plan.limits, runs_of(same)).met:
+                if self._in_any_tier(runs_of(same)).met:
                     front.update(same[0].variation.index, score(same, self._plan.sweep.objectives))
             yield from front.members()
+
+    def _in_any_tier(self, runs: Sequence[Run]) -> Judgement:
+        """That of the tier in which the runs do best."""
+        found = (judge_trials(limits, runs) for limits in self._plan.tiers.values())
+        return max(found, key=lambda each: (each.met, not each.missed, each.margin))
 
     def _answers(self, brief: bool) -> Iterator[SearchAnswer]:
         for number, (advice, probes) in enumerate(self._searches):
@@ -150,7 +155,7 @@ class Snapshot:
     def _variation(self, state: VariationState, brief: bool) -> VariationResult:
         if state.brief_result and brief:
             return state.brief_result
-        judgement, examined = judge_trials(self._plan.limits, state.runs), state.examined
+        judgement, examined = self._in_any_tier(state.runs), state.examined
         reasons = _reasons(judgement.reasons, brief)
         result = self._result(
             state,

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -21,7 +22,14 @@ def command(
     ] = 0,
     retention_days: Annotated[
         int, typer.Option(min=0, help="Days to keep runs that set no resultsTtlDays. 0 is for ever.")
-    ] = 30,
+    ] = 0,
+    index_folder: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="AIPERF_RESULTS_INDEX",
+            help="Where the index of runs is kept. By default on the volume; for a bucket, it is temporary.",
+        ),
+    ] = None,
     max_run_gib: Annotated[float, typer.Option(min=0, help="The most that one run may upload.")] = 100,
     namespace: flags.Namespaces = None,
     metrics_bind_address: flags.MetricsAddress = "0",
@@ -40,7 +48,13 @@ def command(
 
     admin_address = f"127.0.0.1:{admin_port}" if admin_port else None
     settings = server.ServiceOptions(
-        store, bind_address, admin_address, retention_days, int(max_run_gib * 2**30), nvidia.routes
+        store,
+        bind_address,
+        admin_address,
+        retention_days,
+        int(max_run_gib * 2**30),
+        nvidia.routes,
+        index_folder,
     )
     options = ManagerOptions(
         "aiperf-results",

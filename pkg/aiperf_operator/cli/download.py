@@ -18,8 +18,7 @@ from aiperf_operator.cli.output.sheets import gate_of, job_sheet, stored_sweep_s
 from aiperf_operator.concurrency import map_concurrently
 from aiperf_operator.kinds import AIPERF_JOB
 from aiperf_operator.model.aggregate import Sweep
-from aiperf_operator.service.baselines import PASSED
-from aiperf_operator.store.record import AGGREGATE, RunRecord
+from aiperf_operator.store.record import AGGREGATE, PASSED, RunRecord
 
 RECORD_FILE = "aiperf-run.json"
 PARALLEL_FILES = 6

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Iterable
+from dataclasses import replace
 
 import orjson
 from aiohttp import web
@@ -20,33 +20,13 @@ from aiperf_operator.api.baseline import Window
 from aiperf_operator.model.run import Run
 from aiperf_operator.service.access import NAME, Access
 from aiperf_operator.service.reads import find_run
-from aiperf_operator.store.record import AGGREGATE, RunEntry, RunRecord, Selector
+from aiperf_operator.store.record import AGGREGATE, RunRecord, Selector
 from aiperf_operator.store.runs import RunStore
 from aiperf_runner.measure.figures import Figure, Figures
 from aiperf_runner.plan import STRETCHES_FILE
 
 FIGURE = re.compile(r".+\.(avg|p50|p90|p95|p99)")
 _WINDOW = TypeAdapter[Window | None](Window | None)
-PASSED = ("Completed", "Succeeded")
-
-
-def choose(runs: Iterable[RunEntry], selector: Selector) -> RunEntry | None:
-    def fits(run: RunEntry) -> bool:
-        named = (
-            selector.run in (run.name, run.run_id)
-            if selector.run
-            else selector.labels.items() <= run.labels.items()
-        )
-        passed = run.verdict is not None and run.verdict.phase in PASSED and not run.partial
-        return named and passed and (run.namespace, run.plural) == (selector.namespace, selector.plural)
-
-    return max(filter(fits, runs), key=lambda run: run.created_at, default=None)
-
-
-def in_use(runs: list[RunEntry], selectors: Iterable[Selector]) -> list[RunEntry]:
-    """The runs that these gates would choose now."""
-    distinct = {selector.model_dump_json(): selector for selector in selectors}
-    return [run for selector in distinct.values() if (run := choose(runs, selector))]
 
 
 class Baselines:
@@ -73,9 +53,11 @@ class Baselines:
         selector = Selector.model_validate(
             {"namespace": namespace, "plural": plural, "run": query.get("run", ""), "labels": labels}
         )
-        chosen = choose((run for run in self._store.entries() if run.uid != query.get("except")), selector)
+        chosen = await self._store.search(
+            replace(selector.query(), except_uids=query.getall("except", ())), 1
+        )
         return (
-            await self._reply(request, await self._store.record(chosen.key))
+            await self._reply(request, await self._store.record(chosen[0].key))
             if chosen
             else web.json_response(None)
         )

@@ -15,6 +15,7 @@ from aiperf_operator.api.baseline import Measurement
 from aiperf_operator.store.record import RunEntry, no_room
 from controller_runtime import Object
 
+LAST_SWEEPS = 200
 ROOM_SECONDS = 2.0  # a burst of launches shares one answer
 
 
@@ -66,8 +67,8 @@ class ResultsClient:
         )
 
     async def sweeps(self, namespace: str) -> list[RunEntry]:
-        """Those that are stored, newest first."""
-        listing = await self._call("GET", f"/api/v1/namespaces/{namespace}/aiperfsweeps")
+        """The last that were stored, newest first."""
+        listing = await self._call("GET", f"/api/v1/namespaces/{namespace}/aiperfsweeps?limit={LAST_SWEEPS}")
         return [RunEntry.model_validate(each) for each in listing["runs"]]
 
     async def aggregate(self, sweep: RunEntry) -> Any:

@@ -2,19 +2,27 @@
 
 import asyncio
 import math
+from contextlib import suppress
 from typing import Any, cast
 
 import orjson
 from aiohttp import web
+from pydantic import BaseModel, Field
 
 from aiperf_operator.analysis.requests import record_reader
 from aiperf_operator.service.access import NAME, Access
-from aiperf_operator.store.record import Plural, RunEntry, RunRecord, StoredFile
+from aiperf_operator.store.query import Plural, Query
+from aiperf_operator.store.record import RunRecord, StoredFile
 from aiperf_operator.store.runs import RunStore
 from aiperf_runner.engine.records import RecordReader
 from aiperf_runner.measure.requests import Ending
 
 MAX_VALUES = 200_000
+
+
+class _Page(BaseModel):
+    limit: int | None = Field(None, ge=1, le=2**31)
+    offset: int = Field(0, ge=0, le=2**31)
 
 
 class Reads:
@@ -36,15 +44,33 @@ class Reads:
         ]
 
     async def _room(self, _: web.Request) -> web.Response:
-        return _json({"roomBytes": await self._store.room()})
+        return _json({"roomBytes": await self._store.room(), "usedShare": self._store.used_share()})
 
-    async def _list_namespace(self, request: web.Request) -> web.Response:
+    async def _list_namespace(self, request: web.Request) -> web.StreamResponse:
         namespace, plural = request.match_info["namespace"], request.match_info["plural"]
         await self._access.require(request, "list", plural, namespace)
-        return _listing(self._store.runs_in(namespace, cast(Plural, plural)))
+        return await self._listing(request, Query.of(namespace, cast(Plural, plural)))
 
-    async def _list(self, request: web.Request) -> web.Response:
-        return _listing(self._store.runs_of(*await _permitted(request, self._access, "get")))
+    async def _list(self, request: web.Request) -> web.StreamResponse:
+        namespace, plural, name = await _permitted(request, self._access, "get")
+        return await self._listing(request, Query.of(namespace, plural, name=name))
+
+    async def _listing(self, request: web.Request, query: Query) -> web.StreamResponse:
+        """Sent as it is read, so that it takes little memory however many runs there are."""
+        page = _Page.model_validate(dict(request.query))
+        hits = await self._store.hits(query, page.limit, page.offset)
+        response = web.StreamResponse(headers={"Content-Type": "application/json"})
+        await response.prepare(request)
+        if request.method != "HEAD":
+            with suppress(ConnectionError):
+                await response.write(b'{"runs":[')
+                separator = b""
+                async for runs in self._store.entries(hits):
+                    if listed := [run.model_dump() | {"expiresAt": run.expires_at} for run in runs]:
+                        await response.write(separator + orjson.dumps(listed)[1:-1])
+                        separator = b","
+                await response.write(b"]}")
+        return response
 
     async def _record(self, request: web.Request) -> web.Response:
         record = await find_run(request, self._access, self._store)
@@ -123,10 +149,6 @@ def _find(record: RunRecord, name: str) -> StoredFile:
     if file := record.file(name):
         return file
     raise web.HTTPNotFound(text="the run has no such file")
-
-
-def _listing(runs: list[RunEntry]) -> web.Response:
-    return _json({"runs": [run.model_dump() | {"expiresAt": run.expires_at} for run in reversed(runs)]})
 
 
 def _json(data: Any) -> web.Response:

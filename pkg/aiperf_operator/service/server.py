@@ -1,9 +1,11 @@
 """Puts the results service together, on a manager of its own."""
 
 import asyncio
+import math
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import structlog
 from aiohttp import web
@@ -18,6 +20,7 @@ from aiperf_operator.service.job_sync import JobSync
 from aiperf_operator.service.reads import Reads
 from aiperf_operator.service.uploads import Uploads
 from aiperf_operator.store.bucket import Bucket, StoreError, StoreFull
+from aiperf_operator.store.index import Totals
 from aiperf_operator.store.runs import OverLimit, Refused, RunStore
 from controller_runtime import Manager
 from controller_runtime.auth import Reviewer
@@ -27,6 +30,7 @@ from controller_runtime.serving import serve
 log = structlog.get_logger()
 
 LOAD_WAIT_SECONDS = 5
+NOT_LOADED = "the results store is being indexed, or cannot be used; the results pod's log says which"
 STORE_FAILED = "the results store cannot be used; the results pod's log has the cause"
 
 
@@ -37,23 +41,26 @@ class ServiceOptions:
     admin_address: str | None  # where reading needs no credentials
     retention_days: int  # 0 keeps for ever
     max_run_bytes: int
-    admin_routes: Callable[[RunStore, int], list[web.RouteDef]]  # of other clients; given retention_days
+    admin_routes: Callable[[RunStore], list[web.RouteDef]]  # of other clients
+    index_folder: Path | None = None  # by default on the volume; for a bucket, temporary
 
 
 def setup(manager: Manager, options: ServiceOptions) -> None:
     bucket = Bucket(options.store)
-    store = RunStore(bucket, options.max_run_bytes)
+    index_folder = options.index_folder or (bucket.folder and bucket.folder / "index")
+    store = RunStore(bucket, options.max_run_bytes, options.retention_days or None, index_folder)
+    manager.add(store.keep_indexed)
     access = Access(Reviewer(manager.client))
     job_sync = JobSync(manager, store)
-    uploads = Uploads(manager.client, access, store, job_sync, options.retention_days)
+    uploads = Uploads(manager.client, access, store, job_sync)
 
     def reading(access: Access) -> list[web.RouteDef]:
         api = Reads(access, store).routes() + Baselines(access, store).routes()
         return api + dashboard.routes(manager, access, store, job_sync.jobs)
 
-    apps = {options.address: _app(store, reading(access) + uploads.routes())}
+    apps = {options.address: _app(store, reading(access) + uploads.pod_routes() + uploads.manager_routes())}
     if options.admin_address:
-        routes = reading(Access(None)) + options.admin_routes(store, options.retention_days)
+        routes = reading(Access(None)) + options.admin_routes(store)
         apps[options.admin_address] = _app(store, routes)
     listening = asyncio.Event()
 
@@ -75,7 +82,10 @@ def _app(store: RunStore, routes: list[web.RouteDef]) -> web.Application:
     async def explain_failures(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             if not store.loaded.is_set():
-                await asyncio.wait_for(store.loaded.wait(), LOAD_WAIT_SECONDS)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(store.loaded.wait(), LOAD_WAIT_SECONDS)
+                if not store.loaded.is_set():
+                    return web.Response(status=503, text=NOT_LOADED)
             return await handler(request)
         except ValidationError as error:
             problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5])
@@ -101,9 +111,15 @@ def _add_metrics(manager: Manager, bucket: Bucket, store: RunStore) -> None:
     def gauge(name: str, text: str) -> Gauge:
         return Gauge(f"aiperf_results_{name}", text, registry=manager.metrics.registry)
 
-    gauge("runs", "Runs in the store.").set_function(lambda: sum(1 for _ in store.entries()))
+    def total(field: Callable[[Totals], int]) -> float:
+        with suppress(StoreError):
+            if store.loaded.is_set():
+                return sum(map(field, store.scopes().values()))
+        return math.nan
+
+    gauge("runs", "Runs in the store.").set_function(lambda: total(lambda each: each.runs))
     gauge("stored_bytes", "Size of the runs that have ended.").set_function(
-        lambda: sum(run.size for run in store.entries())
+        lambda: total(lambda each: each.size)
     )
     if bucket.free_bytes() is not None:
         gauge("free_bytes", "Free space on the volume.").set_function(lambda: bucket.free_bytes() or 0)

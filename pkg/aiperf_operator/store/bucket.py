@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import obstore
@@ -24,6 +25,11 @@ class StoreError(Exception):
 class StoreFull(StoreError): ...
 
 
+class Space(NamedTuple):
+    used: int
+    free: int
+
+
 @contextmanager
 def _failures() -> Iterator[None]:
     try:
@@ -39,6 +45,7 @@ class Bucket:
     """`location` is a folder, or a URL such as s3://bucket/prefix. Credentials come from the environment."""
 
     def __init__(self, location: str) -> None:
+        self.location = location
         self._folder = None if urlsplit(location).scheme else Path(location).resolve()
         self._store: ObjectStore
         with _failures():
@@ -49,14 +56,22 @@ class Bucket:
                     location, retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)}
                 )
 
-    def free_bytes(self) -> int | None:
-        """None for a bucket."""
-        return shutil.disk_usage(self._folder).free if self._folder else None
+    @property
+    def folder(self) -> Path | None:
+        return self._folder
 
-    async def put(self, path: str, data: bytes | AsyncIterator[bytes]) -> None:
-        """Atomic: readers see all of it or none."""
+    def space(self) -> Space | None:
+        """None for a bucket."""
         with _failures():
-            await obstore.put_async(
+            return Space(*shutil.disk_usage(self._folder)[1:]) if self._folder else None
+
+    def free_bytes(self) -> int | None:
+        return space.free if (space := self.space()) else None
+
+    async def put(self, path: str, data: bytes | AsyncIterator[bytes]) -> str:
+        """Atomic: readers see all of it or none. Returns the object's version."""
+        with _failures():
+            written = await obstore.put_async(
                 self._store,
                 path,
                 data,
@@ -66,6 +81,7 @@ class Bucket:
             )
             if self._folder:
                 await asyncio.to_thread(_flush, self._folder / path)
+        return _version(written["e_tag"])
 
     async def get(self, path: str) -> bytes:
         """In one request, so it is one whole version even while the object is being replaced."""
@@ -95,6 +111,12 @@ class Bucket:
             found = await obstore.list(self._store, prefix, chunk_size=1000).collect_async()
         return {each["path"].removeprefix(f"{prefix}/"): each["size"] for each in found}
 
+    async def versions(self, prefix: str) -> AsyncIterator[dict[str, str]]:
+        """The same with their versions, a few hundred at a time."""
+        with _failures():
+            async for found in obstore.list(self._store, prefix, chunk_size=200):
+                yield {each["path"].removeprefix(f"{prefix}/"): _version(each["e_tag"]) for each in found}
+
     async def delete(self, path: str) -> None:
         with _failures(), suppress(FileNotFoundError):
             await obstore.delete_async(self._store, path)
@@ -105,6 +127,10 @@ class Bucket:
                 await asyncio.to_thread(shutil.rmtree, self._folder / prefix)
             elif paths := [f"{prefix}/{rest}" for rest in await self.sizes(prefix)]:
                 await obstore.delete_async(self._store, paths)
+
+
+def _version(e_tag: str | None) -> str:
+    return (e_tag or "").strip('"')  # Azure quotes it in one reply and not in another
 
 
 def _flush(file: Path) -> None:

@@ -16,12 +16,15 @@ from aiperf_operator.model.bottleneck import bottleneck_from_json
 from aiperf_operator.model.findings import findings_from_json
 from aiperf_operator.model.run import Run
 from aiperf_operator.model.server import server_from_json
+from aiperf_operator.store.query import Plural as Plural
+from aiperf_operator.store.query import Query
 from aiperf_runner.engine.output import file_names
 from aiperf_runner.measure.figures import Figures, Steady
 
 DAY = 86_400
 MIB = 2**20
 MAX_FILES = 10_000
+PASSED = ("Completed", "Succeeded")
 AGGREGATE = "aggregate.json"  # the main file of a sweep
 
 
@@ -40,7 +43,6 @@ def check_file_name(name: str) -> str:
 
 
 FileName = Annotated[str, AfterValidator(check_file_name)]
-Plural = Literal["aiperfjobs", "aiperfsweeps"]
 
 
 class Document(BaseModel):
@@ -95,6 +97,11 @@ class Selector(Document):
         named = {field: gate[field] for field in ("run", "labels") if gate.get(field)}
         return Selector(namespace=namespace, plural=plural, **named) if named else None
 
+    def query(self) -> Query:
+        """The gate chooses the newest of these runs."""
+        labels = {} if self.run else self.labels
+        return Query.of(self.namespace, self.plural, run=self.run, labels=labels, passed=True)
+
 
 class RunEntry(Document):
     """What is known of a run without opening it."""
@@ -110,7 +117,7 @@ class RunEntry(Document):
     created_at: float
     committed_at: float | None = None
     closed_at: float | None = None  # when the verdict came
-    ttl_days: int | None = None  # None never expires
+    ttl_days: int | None = None  # the run's own, or else the service's; None never expires
     partial: bool = True
     verdict: Verdict | None = None
     summary: dict[str, Any] = {}
@@ -128,6 +135,10 @@ class RunEntry(Document):
     @property
     def kind(self) -> str:
         return "job" if self.plural == "aiperfjobs" else "sweep"
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict is not None and self.verdict.phase in PASSED and not self.partial
 
     @property
     def ended_at(self) -> float | None:
@@ -165,6 +176,12 @@ class RunRecord(RunEntry):
     outcome: str = ""  # as the runner encoded it
     records_file: str = ""
     files: list[StoredFile] = []
+    reserved_bytes: int = Field(0, exclude_if=lambda size: not size)  # set aside for it, until it ends
+
+    @property
+    def own_ttl_days(self) -> int | None:
+        """Only its spec can say: 0.1.0 wrote a default of 30 into `ttl_days`, which nobody had asked for."""
+        return self.spec.get("resultsTtlDays")
 
     @property
     def records_name(self) -> str:

@@ -57,7 +57,7 @@ async def test_files_come_back_whole_after_a_restart_and_without_their_job(
         run.job["spec"],
         "Completed",
     )
-    assert record["expiresAt"] == pytest.approx(record["committedAt"] + 30 * 86_400)
+    assert record["expiresAt"] is None
 
 
 @on_each_backend

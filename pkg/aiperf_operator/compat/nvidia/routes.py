@@ -7,7 +7,8 @@ from aiohttp import web
 
 from aiperf_operator.service.access import NAME
 from aiperf_operator.service.reads import send_file
-from aiperf_operator.store.record import AGGREGATE, Plural, RunEntry, RunRecord
+from aiperf_operator.store.query import Plural, Query
+from aiperf_operator.store.record import AGGREGATE, RunEntry, RunRecord
 from aiperf_operator.store.runs import RunStore
 
 _RESOURCE = f"{{namespace:{NAME}}}/{{name:{NAME}}}"
@@ -15,7 +16,9 @@ _RESOURCE = f"{{namespace:{NAME}}}/{{name:{NAME}}}"
 _ALL_RUNS = 2**31 - 1
 
 
-def routes(store: RunStore, retention_days: int) -> list[web.RouteDef]:
+def routes(store: RunStore) -> list[web.RouteDef]:
+    retention_days = store.retention_days or 0
+
     async def healthy(_: web.Request) -> web.Response:
         return web.Response(text="ok")
 
@@ -50,7 +53,7 @@ class _Runs:
         self._plural = plural
 
     async def listing(self, request: web.Request) -> web.Response:
-        runs = self._by_epoch(request)
+        runs = await self._by_epoch(request)
         latest = next(reversed(runs))
         listed = [
             {
@@ -102,15 +105,16 @@ class _Runs:
         ]
         return web.json_response({"sweepRunEpoch": str(record.epoch), "children": children})
 
-    def _by_epoch(self, request: web.Request) -> dict[str, RunEntry]:
+    async def _by_epoch(self, request: web.Request) -> dict[str, RunEntry]:
         """Oldest first."""
-        runs = self._store.runs_of(request.match_info["namespace"], self._plural, request.match_info["name"])
+        namespace, name = request.match_info["namespace"], request.match_info["name"]
+        runs = await self._store.search(Query.of(namespace, self._plural, name=name))
         if not runs:
             raise web.HTTPNotFound(text="no run of that name is stored")
-        return {str(run.epoch): run for run in runs}
+        return {str(run.epoch): run for run in reversed(runs)}
 
     async def _record(self, request: web.Request) -> RunRecord:
-        runs = self._by_epoch(request)
+        runs = await self._by_epoch(request)
         epoch = request.match_info.get("epoch") or request.query.get("epoch") or next(reversed(runs))
         if epoch not in runs:
             raise web.HTTPNotFound(text="no run with that epoch is stored")

@@ -1,7 +1,6 @@
 """The overview and the history."""
 
 import asyncio
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import repeat
@@ -20,10 +19,12 @@ from aiperf_operator.report.sweep import UNDER_WAY
 from aiperf_operator.service.access import Access
 from aiperf_operator.service.dashboard import params
 from aiperf_operator.service.job_sync import slim_metadata
+from aiperf_operator.store.index import Hit
+from aiperf_operator.store.query import Query
 from aiperf_operator.store.record import RunEntry
 from aiperf_operator.store.runs import RunStore
 from controller_runtime import Object, Store
-from controller_runtime.meta import labels_of, parse_time, pick, status_of, uid_of
+from controller_runtime.meta import key_of, labels_of, parse_time, pick, status_of, uid_of
 
 PAGE_ROWS = 50
 HISTORY_ROWS = 100
@@ -72,17 +73,21 @@ class Lists:
 
     async def overview(self, request: web.Request) -> View:
         chosen, wanted_page = params.name(request, "namespace", required=False), params.page_number(request)
-        entries = list(self._store.entries())
         resources = [(kind, each) for kind, store in self._resources.items() for each in store.all()]
-        known = {each.namespace for each in entries} | {
+        known = {namespace for namespace, _ in self._store.scopes()} | {
             each["metadata"]["namespace"] for _, each in resources
         }
         allowed = await self._listable(request, known, chosen)
-        visible = {each for each in allowed if chosen in ("", each[0])}
-        matches = _search(request.query.get("q", ""), request.query.get("show", ""))
-        live, past = await asyncio.to_thread(_select, entries, resources, visible, matches)
-        paging = Paging.of(wanted_page, PAGE_ROWS, len(past))
-        rows = [each if isinstance(each, Row) else _stored_row(each) for each in past[paging.rows]]
+        show = request.query.get("show", "")
+        kinds = [show] if show in params.PLURALS else params.PLURALS
+        visible = {(space, kind) for space, kind in allowed if chosen in ("", space) and kind in kinds}
+        resources = [(kind, each) for kind, each in resources if (key_of(each).namespace, kind) in visible]
+        query = _search(request.query.get("q", ""), show, visible)
+        stored = await self._store.last_runs(uid_of(each) for _, each in resources)
+        live, unstored, shown = await asyncio.to_thread(_select, resources, stored, query)
+        query = replace(query, unless_judged=shown)
+        paging = Paging.of(wanted_page, PAGE_ROWS, len(unstored) + await self._store.count(query))
+        rows = await self._past(query, unstored, paging.rows)
         namespaces = sorted({namespace for namespace, _ in allowed})
         return overview(live[:PAGE_ROWS], len(live), rows, paging, namespaces, chosen)
 
@@ -92,18 +97,29 @@ class Lists:
         if label:
             await self._access.require(request, "list", "aiperfjobs", namespace)
             subject, (key, _, value) = label, label.partition("=")
-            stored = self._store.runs_in(namespace, "aiperfjobs")
-            entries = [each for each in reversed(stored) if each.labels.get(key) == value]
+            query = Query.of(namespace, "aiperfjobs", labels={key: value})
         else:
             subject = params.name(request, "name")
             await self._access.require(request, "get", "aiperfjobs", namespace, subject)
-            entries = self._store.runs_of(namespace, "aiperfjobs", subject)[::-1]
-        if not entries:
+            query = Query.of(namespace, "aiperfjobs", name=subject)
+        if not (total := await self._store.count(query)):
             raise web.HTTPNotFound(text=f"no run of {subject} is stored in the namespace {namespace}")
-        paging = Paging.of(params.page_number(request), HISTORY_ROWS, len(entries))
-        records = await map_concurrently(self._store.record, [each.key for each in entries[paging.rows]])
+        paging = Paging.of(params.page_number(request), HISTORY_ROWS, total)
+        entries = await self._store.search(query, HISTORY_ROWS, paging.rows.start)
+        records = await map_concurrently(self._store.record, [each.key for each in entries])
         runs = [record.run() for record in records]
         return await asyncio.to_thread(history_view, namespace, subject, runs, paging)
+
+    async def _past(self, query: Query, unstored: list[Row], page: slice) -> list[Row]:
+        """One page of the stored runs and of the resources that ended with none, newest first."""
+        skipped = max(page.start - len(unstored), 0)  # these come before the page, wherever the others fall
+        hits = await self._store.hits(query, page.stop - skipped, skipped)
+        both: list[Row | Hit] = [*unstored, *hits]
+        on_page = sorted(both, key=_started, reverse=True)[page.start - skipped : page.stop - skipped]
+        rows = [each for each in on_page if isinstance(each, Row)]
+        async for entries in self._store.entries([each for each in on_page if isinstance(each, Hit)]):
+            rows += map(_stored_row, entries)
+        return sorted(rows, key=_started, reverse=True)
 
     async def _listable(self, request: web.Request, known: set[str], chosen: str) -> set[tuple[str, str]]:
         """The namespaces and kinds that the user may list. Refuses one who may list nothing in `chosen`."""
@@ -134,58 +150,45 @@ def _stored_row(entry: RunEntry) -> Row:
     return Row(entry.kind, replace(entry.run(), phase="Deleted") if deleted else entry.run())
 
 
-Matches = Callable[[str, str, str, dict[str, str]], bool]  # kind, name, status, labels
-
-
-def _search(text: str, show: str) -> Matches:
+def _search(text: str, show: str, visible: set[tuple[str, str]]) -> Query:
     """Every word must match. A sweep's jobs are left to its own page, unless they are searched for."""
     terms = text.split()[:MAX_SEARCH_WORDS]
-    labels_wanted = [term.partition("=")[::2] for term in terms if "=" in term]
-    parts = [term.lower() for term in terms if "=" not in term]
+    return Query(
+        [(namespace, params.PLURALS[kind]) for namespace, kind in visible],
+        labels=dict(term.partition("=")[::2] for term in terms if "=" in term),
+        words=[term for term in terms if "=" not in term],
+        without_label="" if terms or show == "all" else names.SWEEP_LABEL,
+    )
 
-    def matches(kind: str, name: str, status: str, labels: dict[str, str]) -> bool:
-        if show in params.PLURALS and kind != show:
-            return False
-        if not terms:
-            return show == "all" or names.SWEEP_LABEL not in labels
-        searched = f"{name} {status}".lower()
-        return all(part in searched for part in parts) and all(labels.get(k) == v for k, v in labels_wanted)
 
-    return matches
+def _fits(run: Run, query: Query) -> bool:
+    searched = f"{run.name} {run.phase} {run.reason}".lower()
+    return (
+        all(word.lower() in searched for word in query.words)
+        and query.labels.items() <= run.labels.items()
+        and query.without_label not in run.labels
+    )
 
 
 def _select(
-    entries: list[RunEntry],
-    resources: list[tuple[str, Object]],
-    visible: set[tuple[str, str]],
-    matches: Matches,
-) -> tuple[list[Row], list[Row | RunEntry]]:
-    """What is live and what is past, newest first. Entries become rows only once they are on the page."""
-    judged = {entry.uid for entry in entries if entry.verdict}
-    stored = {entry.uid: entry.run_id for entry in entries}
-    live: list[Row] = []
-    past: list[Row | RunEntry] = []
-    shown = set()
+    resources: list[tuple[str, Object]], stored: dict[str, tuple[str, bool]], query: Query
+) -> tuple[list[Row], list[Row], set[str]]:
+    """The resources that are live, those that ended with no stored verdict, and the UIDs of all of them."""
+    live, past, shown = [], [], set()
     for kind, resource in resources:
-        uid, status = uid_of(resource), status_of(resource)
-        under_way = is_live(kind, status.get("phase", "Pending"))
-        if (resource["metadata"]["namespace"], kind) not in visible or (uid in judged and not under_way):
+        run_id, judged = stored.get(uid_of(resource), ("", False))
+        under_way = is_live(kind, status_of(resource).get("phase", "Pending"))
+        if judged and not under_way:
             continue
-        shown.add(uid)
+        shown.add(uid_of(resource))
         row = live_row(kind, resource)
-        if matches(kind, row.run.name, f"{row.run.phase} {row.run.reason}", row.run.labels):
+        if _fits(row.run, query):
             if under_way:
                 live.append(row)
             else:
-                past.append(replace(row, run=replace(row.run, run_id=stored.get(uid, ""))))
-    for entry in entries:
-        kind, verdict = entry.kind, entry.verdict
-        if (entry.namespace, kind) in visible and (verdict or entry.uid not in shown):
-            words_of_status = f"{verdict.phase} {verdict.reason}" if verdict else ""
-            if matches(kind, entry.name, words_of_status, entry.labels):
-                past.append(entry)
-    return sorted(live, key=_started, reverse=True), sorted(past, key=_started, reverse=True)
+                past.append(replace(row, run=replace(row.run, run_id=run_id)))
+    return sorted(live, key=_started, reverse=True), past, shown
 
 
-def _started(found: Row | RunEntry) -> float:
+def _started(found: Row | Hit) -> float:
     return (found.run.started_at or 0) if isinstance(found, Row) else found.created_at

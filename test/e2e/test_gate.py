@@ -29,7 +29,14 @@ async def test_an_unchanged_server_passes_and_a_slowed_one_is_caught(
     new_mock, jobs, namespace, tmp_path, logs
 ):
     mock = new_mock()
-    gate = {"baseline": {"labels": {"suite": "ci"}, "startIfMissing": True, "metrics": METRICS}}
+    gate = {
+        "baseline": {
+            "labels": {"suite": "ci"},
+            "startIfMissing": True,
+            "runToRunNoise": 0.02,
+            "metrics": METRICS,
+        }
+    }
     spec = job_spec(mock.cluster_url, load={"concurrency": 4, "requests": 64}, thresholds=gate)
     async with Command(cluster.kubeconfig(), namespace, tmp_path) as command:
         for name, ttft_ms, code in (("first", 300, 0), ("same", 300, 0), ("slow", 345, 3)):

@@ -682,7 +682,7 @@ spec:
                               - p99
                               type: string
                             minChange:
-                              description: 'The smallest worsening that matters, as a fraction. Default: 0.05.'
+                              description: 'The smallest worsening that matters, as a fraction. Default: 0.05, or 0.015 in a series that has learnt its noise.'
                               type: number
                               minimum: 0
                               exclusiveMinimum: true
@@ -709,7 +709,7 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       runToRunNoise:
-                        description: 'For a job: how much identical runs differ, as a fraction. One run cannot show it. Default: 0.02.'
+                        description: How much identical runs differ, as a fraction. One run cannot show it; a series learns it.
                         maximum: 1
                         minimum: 0
                         type: number
@@ -1200,6 +1200,12 @@ spec:
                   whatChanged:
                     description: What differs from the baseline's server, and the largest effect.
                     type: string
+                  firstBadRun:
+                    description: In a series, the run at which the regression began.
+                    type: string
+                  cannotTell:
+                    description: What the gate would miss, while it does not know the noise.
+                    type: string
                   changes:
                     description: The gated metrics, the worst first.
                     type: array
@@ -1216,7 +1222,7 @@ spec:
                           description: Its statistic.
                           type: string
                         baseline:
-                          description: The baseline's value.
+                          description: The baseline's value, or the series' normal.
                           type: number
                         current:
                           description: This run's value.
@@ -1229,6 +1235,9 @@ spec:
                           type: number
                         high:
                           description: Upper end of its 90% interval.
+                          type: number
+                        noise:
+                          description: How much the series' runs differ, as a fraction, once that is known.
                           type: number
                         verdict:
                           description: Regression, Inconclusive or Pass.

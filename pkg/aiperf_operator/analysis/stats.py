@@ -28,13 +28,13 @@ def estimate(values: Sequence[float], level: float) -> Estimate:
     if n == 1:
         return Estimate(n=1, mean=values[0])
     centre, std = mean(values), sample_std(values)
-    half_width = _t_quantile((1 + level) / 2, n - 1) * std / math.sqrt(n)
+    half_width = t_quantile((1 + level) / 2, n - 1) * std / math.sqrt(n)
     return Estimate(n=n, mean=centre, std=std, ci_low=centre - half_width, ci_high=centre + half_width)
 
 
 def prepare_intervals() -> None:
     """Pays for the import ahead of the first interval."""
-    _t_quantile(0.975, 1)
+    t_quantile(0.975, 1)
 
 
 def ks_p_value(first: Sequence[float], second: Sequence[float]) -> float:
@@ -52,8 +52,16 @@ def percentile(values: Sequence[float], rank: float) -> float:
 
 
 @functools.lru_cache(maxsize=256)
-def _t_quantile(probability: float, degrees_of_freedom: int) -> float:
+def t_quantile(probability: float, degrees_of_freedom: float) -> float:
     with IMPORTING:
         from scipy.special import stdtrit  # scipy.stats takes several times as long to import
 
     return float(stdtrit(degrees_of_freedom, probability))
+
+
+def t_tail(statistic: float, degrees_of_freedom: float) -> float:
+    """The chance that Student's t is at least this large."""
+    with IMPORTING:
+        from scipy.special import stdtr
+
+    return float(stdtr(degrees_of_freedom, -statistic))

@@ -11,14 +11,20 @@ from aiperf_operator.api.metrics import better, stat_problems
 from aiperf_operator.api.server import ServerStatus
 
 MAX_METRICS = 32
+MIN_CHANGE, MIN_CHANGE_IN_SERIES = 0.05, 0.015
 
 Window = Literal["steady", "whole"]
+_Server = Annotated[ServerStatus, PlainSerializer(ServerStatus.to_json)]
 
 
 class GatedMetric(Model):
     metric_tag: str = Field(min_length=1, description="The metric, such as time_to_first_token.")
     stat: Literal["avg", "p50", "p90", "p95", "p99"] = Field("avg", description="Which of its statistics.")
-    min_change: float = Field(0.05, gt=0, description="The smallest worsening that matters, as a fraction.")
+    min_change: float | None = optional(
+        f"The smallest worsening that matters, as a fraction. Default: {MIN_CHANGE}, "
+        f"or {MIN_CHANGE_IN_SERIES} in a series that has learnt its noise.",
+        gt=0,
+    )
     better: Literal["higher", "lower"] | None = optional(
         "Which way is better. Known for the engine's metrics."
     )
@@ -26,6 +32,11 @@ class GatedMetric(Model):
     @property
     def name(self) -> str:
         return f"{self.metric_tag}.{self.stat}"
+
+    @property
+    def worse_sign(self) -> int:
+        """1 if more is worse, and -1 if less is."""
+        return 1 if (self.better or better(self.metric_tag)) == "lower" else -1
 
     def problems(self) -> Iterator[Problem]:
         yield from stat_problems(self.metric_tag, self.stat)
@@ -42,13 +53,27 @@ class Measurement(Model):
     spec: dict[str, Any] = Field(description="Its spec, to check that the workloads are the same.")
     window: Window = Field("whole", description="What the samples cover. A run is compared on the same.")
     findings: list[str] = Field(default_factory=list, description="Reasons of its validity findings.")
-    server: Annotated[ServerStatus, PlainSerializer(ServerStatus.to_json)] | None = Field(
+    server: _Server | None = Field(
         None, exclude_if=lambda server: server is None, description="What it measured, if that is known."
     )
     samples: dict[str, dict[str, list[float]]] = Field(
         description="By variation, then by TAG.STAT: a value for each trial of a sweep, "
         "or each stretch of a job."
     )
+
+    def samples_of(self, variation: str, metric: GatedMetric) -> list[float]:
+        return self.samples.get(variation, {}).get(metric.name, [])
+
+
+class PastRun(Model):
+    """An earlier run of a series, as the results service tells it to the manager."""
+
+    name: str
+    figures: dict[str, dict[str, float]]  # by variation, then by TAG.STAT
+    gated: bool = True
+    alarmed: bool = False
+    accepted: bool = False  # as the new normal
+    server: _Server | None = None
 
 
 class Baseline(Model):
@@ -63,11 +88,10 @@ class Baseline(Model):
         "Compare with a file from `aiperf-operator baseline`, which `run` copies to data."
     )
     data: dict[str, Any] | None = optional("The contents of such a file.")
-    run_to_run_noise: float = Field(
-        0.02,
+    run_to_run_noise: float | None = optional(
+        "How much identical runs differ, as a fraction. One run cannot show it; a series learns it.",
         ge=0,
         le=1,
-        description="For a job: how much identical runs differ, as a fraction. One run cannot show it.",
     )
     start_if_missing: bool = Field(False, description="With no such run, pass, and so become the baseline.")
 
@@ -82,15 +106,18 @@ class GateChange(Model):
     variation: str | None = optional("In a sweep, the variation's label.")
     metric_tag: str | None = optional("The metric.")
     stat: str | None = optional("Its statistic.")
-    baseline: float | None = optional("The baseline's value.")
+    baseline: float | None = optional("The baseline's value, or the series' normal.")
     current: float | None = optional("This run's value.")
     change: float | None = optional("The change, as a fraction of the baseline's value.")
     low: float | None = optional("Lower end of its 90% interval.")
     high: float | None = optional("Upper end of its 90% interval.")
+    noise: float | None = optional("How much the series' runs differ, as a fraction, once that is known.")
     verdict: str | None = optional("Regression, Inconclusive or Pass.")
 
 
 class GateStatus(Model):
     baseline: str | None = optional("The run compared with. Unset if this one started the series.")
     what_changed: str | None = optional("What differs from the baseline's server, and the largest effect.")
+    first_bad_run: str | None = optional("In a series, the run at which the regression began.")
+    cannot_tell: str | None = optional("What the gate would miss, while it does not know the noise.")
     changes: list[GateChange] | None = optional("The gated metrics, the worst first.")

@@ -3,10 +3,11 @@
 import asyncio
 from dataclasses import dataclass
 
-from aiperf_operator.analysis.gate import INCONCLUSIVE, PASS, Judgement, judge, objection, unfit_as_baseline
-from aiperf_operator.analysis.samples import sweep_measurement
+from aiperf_operator.analysis.gate.refusals import objection, unfit_as_baseline
+from aiperf_operator.analysis.gate.samples import sweep_measurement
+from aiperf_operator.analysis.gate.verdict import INCONCLUSIVE, PASS, Judgement, gated_figures, judge
 from aiperf_operator.api.base import parse
-from aiperf_operator.api.baseline import Baseline, Measurement, Window
+from aiperf_operator.api.baseline import Baseline, GateStatus, Measurement, Window
 from aiperf_operator.api.errors import Problem, SpecError
 from aiperf_operator.model.aggregate import Sweep
 from aiperf_operator.model.run import Run
@@ -44,13 +45,13 @@ class Gate:
 
     @property
     def figures(self) -> list[Figure]:
-        return [Figure(metric.metric_tag, metric.stat) for metric in self.settings.metrics]
+        return gated_figures(self.settings)
 
     async def refusal(self) -> Judgement | None:
         """Asked before any load is sent, so that no GPU time goes into a run that could not be judged."""
         if (baseline := await self._baseline()) is None:
             return None if self.settings.start_if_missing else _NO_BASELINE
-        cause = objection(baseline, self.resource["spec"], self.settings)
+        cause = objection(baseline, self.resource["spec"], self.figures)
         return Judgement(INCONCLUSIVE, f"no load was sent, as {cause}") if cause else None
 
     async def judge_job(self, run: Run) -> tuple[Judgement, Object]:
@@ -59,40 +60,52 @@ class Gate:
         path = f"{self.kind.plural}/{name}/runs/{uid_of(self.resource)}/measurement"
         found = await self.results.measurement(namespace, path, self._query(_window_of(baseline)))
         assert found is not None
-        own = {"name": "this run", "findings": [each.reason for each in run.findings], "server": run.server}
+        own = {"name": name, "findings": [each.reason for each in run.findings], "server": run.server}
         return await self._judge(baseline, found.model_copy(update=own))
 
     async def judge_sweep(self, sweep: Sweep) -> tuple[Judgement, Object]:
         baseline, sweep = await self._baseline(), sweep.model_copy(update={"spec": self.resource["spec"]})
         found = await asyncio.to_thread(
-            sweep_measurement, "this sweep", sweep, self.figures, _window_of(baseline)
+            sweep_measurement, key_of(self.resource).name, sweep, self.figures, _window_of(baseline)
         )
         return await self._judge(baseline, found)
 
     async def _judge(self, baseline: Measurement | None, current: Measurement) -> tuple[Judgement, Object]:
-        if baseline:
-            judgement = await asyncio.to_thread(judge, baseline, current, self.settings)
-            server = {"whatChanged": judgement.what_changed} if judgement.what_changed else {}
-            return judgement, {"baseline": baseline.name, "changes": judgement.changes, **server}
+        judgement = await self._compare(baseline, current) if baseline else self._start_series(current)
+        status = judgement.status
+        return judgement, status.model_dump(by_alias=True, exclude_none=True) if status else {}
+
+    async def _compare(self, baseline: Measurement, current: Measurement) -> Judgement:
+        settings, (namespace, name) = self.settings, key_of(self.resource)
+        if settings.data:
+            return await asyncio.to_thread(judge, baseline, current, settings)
+        past = await self.results.series(namespace, self.kind.plural, self._selection())
+        labels = self.resource["metadata"].get("labels") or {}
+        joins = settings.run == name if settings.run else (settings.labels or {}).items() <= labels.items()
+        return await asyncio.to_thread(judge, baseline, current, settings, past, joins_series=joins)
+
+    def _start_series(self, current: Measurement) -> Judgement:
         if not self.settings.start_if_missing:
-            return _NO_BASELINE, {}
-        if unfit := unfit_as_baseline(current, self.settings):
-            return Judgement(INCONCLUSIVE, f"no series can start here: {unfit}"), {}
-        return Judgement(PASS, "there was no baseline, so this run starts the series"), {"changes": []}
+            return _NO_BASELINE
+        if unfit := unfit_as_baseline(current, self.figures):
+            return Judgement(INCONCLUSIVE, f"no series can start here: {unfit}")
+        return Judgement(PASS, "there was no baseline, so this run starts the series", GateStatus(changes=[]))
 
     async def _baseline(self) -> Measurement | None:
+        if self.settings.data:
+            return parse(Measurement, self.settings.data, f"{PATH}.data")
+        return await self.results.measurement(
+            key_of(self.resource).namespace, f"{self.kind.plural}/_baseline", self._selection()
+        )
+
+    def _selection(self) -> list[tuple[str, str]]:
         settings = self.settings
-        if settings.data:
-            return parse(Measurement, settings.data, f"{PATH}.data")
-        query = [
+        return [
             ("except", uid_of(self.resource)),
             *self._query(self.resource["spec"]["thresholds"].get("window", "steady")),
+            *([("run", settings.run)] if settings.run else []),
+            *(("label", f"{name}={value}") for name, value in (settings.labels or {}).items()),
         ]
-        query += [("run", settings.run)] if settings.run else []
-        query += [("label", f"{name}={value}") for name, value in (settings.labels or {}).items()]
-        return await self.results.measurement(
-            key_of(self.resource).namespace, f"{self.kind.plural}/_baseline", query
-        )
 
     def _query(self, window: Window | None) -> list[tuple[str, str]]:
         return [

@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 import aiohttp
 import orjson
 
-from aiperf_operator.api.baseline import Measurement
+from aiperf_operator.api.baseline import Measurement, PastRun
 from aiperf_operator.store.record import RunEntry, no_room
 from controller_runtime import Object
 
@@ -83,6 +83,10 @@ class ResultsClient:
             "GET", f"/api/v1/namespaces/{namespace}/{path}?{urlencode(query)}", seconds=500
         )
         return Measurement.model_validate(found) if found else None
+
+    async def series(self, namespace: str, plural: str, query: list[tuple[str, str]]) -> list[PastRun]:
+        path = f"/api/v1/namespaces/{namespace}/{plural}/_series?{urlencode(query)}"
+        return [PastRun.model_validate(each) for each in await self._call("GET", path, seconds=500)]
 
     async def _call(
         self,

@@ -23,7 +23,7 @@ class Query:
     without_label: str = ""
     words: Sequence[str] = ()  # each a part of the name, the phase or the reason, in any case
     judged: bool | None = None  # it has a verdict
-    passed: bool | None = None  # and that is good, for a run that is whole
+    passed: bool | None = None  # and that is good or was accepted, for a run that is whole
     before: float | None = None  # when it was created
 
     @staticmethod

@@ -83,6 +83,13 @@ class Verdict(Document):
     bottleneck: dict[str, Any] | None = Field(None, exclude_if=lambda found: found is None)
 
 
+class Acceptance(Document):
+    """Someone has made this run the new normal of its series."""
+
+    at: float
+    note: str = ""
+
+
 class Selector(Document):
     """How a gate names its baseline."""
 
@@ -125,6 +132,7 @@ class RunEntry(Document):
     engine_version: str = ""
     server: dict[str, Any] | None = Field(None, exclude_if=lambda server: server is None)  # as in status
     baseline: Selector | None = None
+    accepted: Acceptance | None = Field(None, exclude_if=lambda accepted: accepted is None)
     file_count: int = 0
     size: int = 0
 
@@ -138,7 +146,15 @@ class RunEntry(Document):
 
     @property
     def passed(self) -> bool:
-        return self.verdict is not None and self.verdict.phase in PASSED and not self.partial
+        """Or was accepted all the same. Only such a run is a baseline."""
+        if self.verdict is None or self.partial:
+            return False
+        return self.verdict.phase in PASSED or self.accepted is not None
+
+    @property
+    def in_series(self) -> bool:
+        """Whether it shows a gate how runs differ: it passed, or only its gate failed it."""
+        return self.passed or (self.verdict is not None and bool(self.verdict.gate) and not self.partial)
 
     @property
     def ended_at(self) -> float | None:

@@ -57,7 +57,7 @@ async def test_a_series_starts_itself_follows_its_passes_and_keeps_its_baseline(
     measure, results, servers, store, jobs, tmp_path
 ):
     spec = gated(labels=SERIES, startIfMissing=True)
-    latencies = {"first": 100, "second": 101, "slow": 120, "third": 102}
+    latencies = {"first": 100, "second": 101, "slow": 130, "third": 102}
     statuses = {
         name: await measure(name, spec, latency, labels=SERIES) for name, latency in latencies.items()
     }
@@ -69,7 +69,7 @@ async def test_a_series_starts_itself_follows_its_passes_and_keeps_its_baseline(
         ("Regression", "second"),
         ("Completed", "second"),
     ]
-    assert "request_latency avg went from 101 to 120 (+18.8%)" in statuses["slow"]["error"]
+    assert "request_latency avg went from 100.5 to 130 (+29.4%)" in statuses["slow"]["error"]
 
     results.kill()
     for name in latencies:
@@ -158,3 +158,17 @@ async def test_a_regression_says_what_changed_in_the_server(measure, store, clie
         status = await measure(name, spec, 131)
         assert status["gate"]["whatChanged"] == "image changed; request latency is 31% worse"
         assert status["gate"]["whatChanged"] in status["error"]
+
+
+async def test_a_series_learns_its_noise_and_a_change_can_be_accepted(measure, store):
+    spec = gated(labels=SERIES, startIfMissing=True)
+    for night, latency in enumerate([100, 101, 99, 100, 101, 99]):
+        status = await measure(f"night-{night}", spec, latency, labels=SERIES)
+    assert (status["reason"], "needs 1 more" in status["gate"]["cannotTell"]) == ("Completed", True)
+
+    for name in ("slower", "still-slower"):
+        status = await measure(name, spec, 108, labels=SERIES)
+        assert (status["reason"], status["gate"]["firstBadRun"].split()[0]) == ("Regression", "slower")
+    assert call(f"{store.url}{status['resultsPath']}/accept?note=new+model", method="POST")[0] == 200
+    assert store.record("still-slower")["accepted"]["note"] == "new model"
+    assert (await measure("after", spec, 109, labels=SERIES))["reason"] == "Completed"

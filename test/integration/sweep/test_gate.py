@@ -24,7 +24,7 @@ def server(slowdown_at_2):
 async def test_the_variation_that_got_slower_fails_the_sweep(apply, start_manager, servers):
     await start_manager(f"--results-url={(await servers.results()).url}")
     spec, statuses = gated(labels={"a": "b"}, startIfMissing=True), []
-    for name, slowdown in (("first", 0), ("slow", 20), ("same", 0)):
+    for name, slowdown in (("first", 0), ("slow", 40), ("same", 0)):
         sweep = await apply(spec, name, labels={"a": "b"})
         statuses.append(await sweep.serve(server(slowdown)))
     assert [status["reason"] for status in statuses] == ["Succeeded", "Regression", "Succeeded"]

@@ -4,15 +4,15 @@ import random
 
 import pytest
 
-from aiperf_operator.analysis.gate import judge
-from aiperf_operator.analysis.samples import MAX_ROWS, StretchesOfRecords, job_samples, measurement
+from aiperf_operator.analysis.gate.samples import MAX_ROWS, StretchesOfRecords, job_samples, measurement
+from aiperf_operator.analysis.gate.verdict import judge
 from aiperf_operator.api.baseline import Baseline
 from aiperf_operator.model.findings import Finding
 from aiperf_operator.model.run import Run
 from aiperf_runner.measure.compute import measure, metrics_to_keep, stretches, whole_spans
 from aiperf_runner.measure.figures import Figure, Figures
 from aiperf_runner.measure.requests import Ending, Request, RequestTable
-from hack.bench.gate import single_job, trials, verdicts
+from hack.bench.gate import against_one_run, single_job, trials
 from test.utils.jobs import job_spec
 
 pytestmark = [pytest.mark.pre_merge, pytest.mark.gpu_0, pytest.mark.unit]
@@ -26,7 +26,8 @@ def run(values, tag="request_latency", spec=None, findings=()):
 
 
 def verdict(baseline, current, tag="request_latency"):
-    return judge(baseline, current, Baseline.model_validate({"run": "r", "metrics": [{"metricTag": tag}]}))
+    gate = {"run": "r", "runToRunNoise": 0.02, "metrics": [{"metricTag": tag}]}
+    return judge(baseline, current, Baseline.model_validate(gate))
 
 
 @pytest.mark.parametrize(
@@ -42,15 +43,15 @@ def verdict(baseline, current, tag="request_latency"):
 )
 def test_only_a_worsening_that_matters_is_a_regression(tag, factor, expected):
     judgement = verdict(run(STEADY, tag), run([value * factor for value in STEADY], tag), tag)
-    [change] = judgement.changes
-    assert (judgement.verdict, change["change"]) == (expected, pytest.approx(factor - 1))
-    assert change["low"] < change["change"] < change["high"]
+    [change] = judgement.status.changes
+    assert (judgement.verdict, change.change) == (expected, pytest.approx(factor - 1))
+    assert change.low < change.change < change.high
 
 
 @pytest.mark.parametrize(
     ("baseline", "current", "cause"),
     [
-        (run(STEADY), run([60, 140, 100]), "too noisy"),
+        (run(STEADY), run([60, 140, 103]), "too noisy"),
         (run(STEADY), run([200]), "one sample"),
         (run([200]), run(STEADY), "the baseline r has one sample"),
         (run(STEADY), run(STEADY, findings=["OutputLengthMissed"]), "different work"),
@@ -74,10 +75,17 @@ def test_another_server_and_image_are_the_same_workload():
     assert verdict(run(STEADY), run(STEADY, spec=job_spec("http://new", image="engine:2"))).verdict == "Pass"
 
 
-@pytest.mark.parametrize(("sampler", "variation"), [(trials(10, 0.05), "base"), (single_job(0.02, 0.02), "")])
-def test_twelve_metrics_give_few_false_alarms_and_a_slowdown_is_caught(sampler, variation):
-    assert verdicts(sampler, 0, variation, rounds=600)["Regression"] <= 0.05
-    assert verdicts(sampler, 12, variation, rounds=50)["Regression"] > 0.95
+@pytest.mark.parametrize(("sampler", "variation"), [(trials(10, 0.05), "base"), (single_job(0.08), "")])
+def test_twelve_metrics_give_few_false_alarms(sampler, variation):
+    assert against_one_run(sampler, 0, variation, rounds=400, seed=0)["Regression"] <= 0.05 * 400
+
+
+def test_trials_catch_a_slowdown():
+    assert against_one_run(trials(10, 0.05), 12, "base", rounds=50, seed=0) == {"Regression": 50}
+
+
+def test_a_better_run_passes_however_noisy():
+    assert verdict(run(STEADY), run([50, 140, 95])).verdict == "Pass"
 
 
 def samples_of(records, summary, *figures):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from aiperf_operator.analysis.gate import PASS
+from aiperf_operator.analysis.gate.verdict import PASS
 from aiperf_operator.api.job_status import TERMINAL_PHASES, AIPerfJobStatus, Workload
 from aiperf_operator.api.names import run_epoch
 from aiperf_operator.compat.nvidia import leftovers as nvidia

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from aiperf_operator.analysis.gate import Judgement
+from aiperf_operator.analysis.gate.verdict import Judgement
 from aiperf_operator.api import names
 from aiperf_operator.api.baseline import GateStatus
 from aiperf_operator.api.job_status import TERMINAL_PHASES

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from aiperf_operator.analysis.gate import INCONCLUSIVE
+from aiperf_operator.analysis.gate.verdict import INCONCLUSIVE
 from aiperf_operator.api.job_status import TERMINAL_PHASES
 from aiperf_operator.api.sweep_status import GAVE_UP
 from aiperf_operator.controllers.sweep.children import created_entry, finished_entry, phase_of

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from aiperf_operator.analysis.gate import PASS
+from aiperf_operator.analysis.gate.verdict import PASS
 from aiperf_operator.analysis.stats import prepare_intervals
 from aiperf_operator.api.errors import Problem, SpecError
 from aiperf_operator.api.names import NVIDIA_FINALIZER

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import structlog
 
-from aiperf_operator.analysis.gate import PASS, Judgement
+from aiperf_operator.analysis.gate.verdict import PASS, Judgement
 from aiperf_operator.controllers.background import Background
 from aiperf_operator.controllers.gate import Gate
 from aiperf_operator.controllers.sweep.state import Ending

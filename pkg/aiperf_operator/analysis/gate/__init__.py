@@ -1,0 +1,1 @@
+"""The regression gate: whether a run is worse than before by more than noise, and by enough to matter."""

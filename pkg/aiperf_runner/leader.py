@@ -31,6 +31,7 @@ RESET_RETRY_SECONDS = 60.0
 # How long an interrupted engine gets to write its summary, plus a share that grows with the records.
 SUMMARY_SECONDS = 20.0
 SUMMARY_SECONDS_PER_RECORD = 1e-4
+UPLOAD_CUT_SHORT = "the pod was killed before its upload had ended"
 
 
 class Leader:
@@ -47,7 +48,7 @@ class Leader:
         self._locate_files(plan.config)
 
     def run(self, leave_word: Callable[[Outcome], object]) -> Outcome:
-        """`leave_word` gets the outcome before the upload, which a SIGKILL may cut short."""
+        """`leave_word` gets what is known before each long step, which a SIGKILL may cut short."""
         failure = None
         try:
             self._prepare_and_start()
@@ -57,6 +58,7 @@ class Leader:
         except Exception as error:  # noqa: BLE001 - whatever went wrong, what was measured must be kept
             self._pod.console.say(traceback.format_exc())
             failure = Failure(Reason.ENGINE_FAILED, f"the runner failed: {error!r}")
+        leave_word(self._outcome_so_far(failure))
         if failure:
             self._pod.console.say(f"stopping: {failure}")
             self._interrupt_engine()
@@ -78,9 +80,10 @@ class Leader:
         counts = outcome.summary
         self._pod.console.say(f"{outcome.reason}: {counts.succeeded} succeeded, {counts.failed} failed")
         if self._delivery:
-            leave_word(replace(outcome, storage_error="the pod was killed before its upload had ended"))
+            leave_word(replace(outcome, storage_error=UPLOAD_CUT_SHORT))
             self._report("shutdown")
-            results.write_stretches(self._pod.artifacts)
+            if outcome.reason == Reason.FINISHED:  # a partial run is no baseline, and has little time left
+                results.write_stretches(self._pod.artifacts)
             self._watcher.write_series(self._pod.artifacts, self._tally.table)
             outcome = replace(outcome, storage_error=self._delivery.commit(outcome))
         self._attach.end(outcome.reason)
@@ -202,6 +205,16 @@ class Leader:
             pod.console.say(f"answers were not checked: {notebook.trouble}")
         if notebook.resent:
             pod.console.say(f"{notebook.resent} requests met a closed connection, and were sent again")
+
+    def _outcome_so_far(self, failure: Failure | None) -> Outcome:
+        """The figures of a million requests take many seconds; these take none."""
+        failure = failure or Failure(Reason.INTERRUPTED, "the pod was killed while it worked out its figures")
+        return Outcome(
+            reason=failure.reason.value,
+            message=self._pod.scrubber.text(str(failure)),
+            summary=self._tally.live_figures(),
+            storage_error=UPLOAD_CUT_SHORT if self._delivery else "",
+        )
 
     def _outcome(
         self, results: Results, summary: output.Summary, failure: Failure | None, exit_code: int | None

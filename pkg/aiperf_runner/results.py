@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -55,7 +56,8 @@ class Results:
             ]
             for name, spans in windows.items()
         }
-        (folder / STRETCHES_FILE).write_text(json.dumps(found))
+        with suppress(OSError):  # a full disk must not cost the outcome
+            (folder / STRETCHES_FILE).write_text(json.dumps(found))
 
     def _steady_spans(self) -> list[Span]:
         """None unless every phase settled: leaving one out would leave out its load."""

@@ -2,6 +2,7 @@
 
 import json
 
+import psutil
 import pytest
 
 from aiperf_runner.endpoint import Endpoint
@@ -56,6 +57,22 @@ def test_a_stop_while_the_engine_starts_sends_no_load(runner, mock_server, logs)
     ) as process:
         assert process.stop(grace=60) == 1
     assert (process.outcome().reason, mock.stats()["requests"]) == ("Interrupted", 0)
+
+
+@pytest.mark.post_merge
+def test_a_kill_during_a_slow_stop_still_leaves_the_figures(runner, mock_server):
+    mock = MockTenant(mock_server)
+    load = {"concurrency": 2, "duration": 120}
+    with runner(mock.url, load=load, ready=lambda: mock.stats()["requests"] > 150) as process:
+        engine = psutil.Process(process.pid).children(recursive=True)
+        for each in engine:
+            each.suspend()
+        exit_code = process.stop(grace=3)
+        for each in engine:
+            each.kill()
+    outcome = process.outcome()
+    assert (exit_code, outcome.reason) == (-9, "Interrupted")
+    assert outcome.summary.succeeded > 0
 
 
 @pytest.mark.post_merge

@@ -12,6 +12,10 @@ rules:
 - apiGroups: ['']
   resources: [pods, pods/log, events, resourcequotas]
   verbs: [get, list]
+# Optional: for the credentials that `run` takes from a config or from the shell. It lets no Secret be read.
+- apiGroups: ['']
+  resources: [secrets]
+  verbs: [create]
 # Optional, with the three objects below. The command then shows the results service a token
 # of aiperf-reader that is good for nothing else, in place of the user's own.
 - apiGroups: ['']

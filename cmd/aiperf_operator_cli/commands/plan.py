@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def command(
-    file: Annotated[str, typer.Argument(help="A file with one AIPerfSweep, or - for standard input.")],
+    file: Annotated[str, typer.Argument(help="An AIPerfSweep or an AIPerf config; - for standard input.")],
     output: flags.TextOrJson = "text",
 ) -> None:
     """List a sweep's variations offline. Of a search, only the first is known. Exits 1 if it is invalid."""
@@ -62,7 +62,8 @@ def _read_plan(file: str) -> "Plan":
     stored = check_document(sweeps[0], report := Report())
     if stored is None:
         _fail("\n".join(finding.describe() for finding in report.errors))
-    return resolve_sweep(stored["spec"])
+    # A config without a sweep is one run, of one variation.
+    return resolve_sweep({"sweep": {"type": "scenarios", "runs": [{"name": "base"}]}} | stored["spec"])
 
 
 def _fail(message: str) -> NoReturn:

@@ -26,14 +26,18 @@ def command(
     Exit codes: 0 passed, 1 infrastructure failure, 2 invalid spec, 3 missed threshold or regression,
     4 inconclusive, 5 cancelled. Interrupting this command cancels the run.
     """
-    from aiperf_operator.cli.manifest import Overrides, load
+    from aiperf_operator.cli.manifest import Overrides, checked, read, to_create
     from aiperf_operator.cli.run import run
 
     if any("=" not in each for each in label or ()):
         raise typer.BadParameter("write KEY=VALUE", param_hint="--label")
     labels = dict(each.split("=", 1) for each in label or ())
-    kind, resource = load(file, Overrides(name, image, labels))
+    document = checked(read(file), Overrides(name, image, labels))
+    kind, resource = to_create(document)
     code = flags.on_cluster(
-        lambda cluster: run(cluster, kind, resource, output, replace=replace, detach=detach), target
+        lambda cluster: run(
+            cluster, kind, resource, output, replace=replace, detach=detach, credentials=document.credentials
+        ),
+        target,
     )
     raise typer.Exit(code)

@@ -48,6 +48,11 @@ def is_sensitive_header(name: str) -> bool:
     return bool(_SECRET_HEADER.search(name.lower()))
 
 
+def is_credential_variable(name: str) -> bool:
+    names_a_place = re.search("^(old)?pwd$|_(file|path|dir|url|name)$", name.lower())
+    return bool(_SECRET_VARIABLE.search(name.lower())) and not names_a_place
+
+
 def _is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(re.sub("[^a-z0-9]", "", name.lower())))
 
@@ -64,7 +69,7 @@ class _Sources:
     def __init__(self, spec: dict[str, Any], variables: object) -> None:
         self._variables = variables if isinstance(variables, dict) else {}
         self._spelled: dict[str, str] = {}
-        self.env = {item["name"]: item for item in _env_items(spec)}
+        self.env = {item["name"]: item for item in env_items(spec)}
         self.env_used: set[str] = set()
 
     @property
@@ -132,7 +137,7 @@ class _Sources:
         return any(REDACTED in text or self.redact_url(text) != text for text in {url, spelled})
 
 
-def _env_items(spec: dict[str, Any]) -> list[dict[str, Any]]:
+def env_items(spec: dict[str, Any]) -> list[dict[str, Any]]:
     match spec:
         case {"podTemplate": {"env": list(items)}}:
             return [item for item in items if isinstance(item, dict) and isinstance(item.get("name"), str)]
@@ -161,7 +166,7 @@ def literal_credentials(spec: dict[str, Any], envelope: dict[str, Any]) -> Itera
                 yield Problem(f"{path}.urls[{index}]", cause, _SECRET_FORM.format("TOKEN"))
     for where in _other_literals(sources, envelope["benchmark"], endpoint):
         yield Problem(f"spec.benchmark.{where}", cause, _SECRET_FORM.format("TOKEN"))
-    for index, item in enumerate(_env_items(spec)):
+    for index, item in enumerate(env_items(spec)):
         if item["name"] in _INJECTED and item.get("value") and "$(" not in str(item["value"]):
             fix = "Replace value with valueFrom: {secretKeyRef: {name: my-secret, key: my-key}}."
             yield Problem(f"spec.podTemplate.env[{index}].value", "holds a literal credential", fix)

@@ -11,10 +11,11 @@ class EndpointType:
     tokenizing: bool = True
     streaming: bool = False
     system_prompt: bool = False
+    produces_tokens: bool = False
 
 
-_CONVERSATION = EndpointType(cache_bust=True, streaming=True, system_prompt=True)
-_STREAMED = EndpointType(streaming=True)
+_CONVERSATION = EndpointType(cache_bust=True, streaming=True, system_prompt=True, produces_tokens=True)
+_STREAMED = EndpointType(streaming=True, produces_tokens=True)
 _PLAIN = EndpointType()
 
 ENDPOINT_TYPES: Mapping[str, EndpointType] = {
@@ -27,7 +28,7 @@ ENDPOINT_TYPES: Mapping[str, EndpointType] = {
     "hf_tei_rankings": _PLAIN,
     "huggingface_generate": _STREAMED,
     "image_edit": EndpointType(form_data=True),
-    "image_generation": _STREAMED,
+    "image_generation": EndpointType(streaming=True),
     "image_retrieval": EndpointType(tokenizing=False),
     "messages": _CONVERSATION,
     "nim_embeddings": _PLAIN,

@@ -7,6 +7,7 @@ from typing import Literal
 
 from aiperf_operator.api.cost import is_cost
 from aiperf_operator.api.errors import Problem
+from aiperf_operator.api.metric_tags import Need, needs_of
 
 Direction = Literal["higher", "lower"]
 
@@ -25,10 +26,6 @@ _ONE_FIGURE = re.compile(
     r"(request|(in|out)put_token|total_token)_throughput|goodput|good_request_(count|fraction)"
     r"|(request_)?error_rate|(error_|completed_)?request_count|benchmark_duration|total_(isl|osl|output_tokens)"
     r"|(total|failed)_requests|cost_per_\w+"
-)
-_STREAMED = re.compile(
-    r"time_to_(first|second|first_output)_token|inter_(token|chunk)_latency|decode_duration"
-    r"|(output_token|prefill)_throughput_per_user|stream_(setup|prefill)_latency"
 )
 _NOT_TIMED = re.compile(
     r"_count$|error_rate$|_requests$|^total_(isl|osl)$|_tokens$|_length$|^benchmark_duration$"
@@ -64,7 +61,7 @@ def default_stat(metric: str) -> Literal["avg", "p95"]:
 
 
 def needs_streaming(metric: str) -> bool:
-    return _STREAMED.fullmatch(metric) is not None
+    return Need.STREAMING in (needs_of(metric) or ())
 
 
 def stat_problems(metric: str, stat: str) -> Iterator[Problem]:

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from aiperf_operator.api.benchmark import Benchmark
 from aiperf_operator.api.common_spec import CommonSpec
-from aiperf_operator.api.cost import Cost, is_cost
+from aiperf_operator.api.cost import Cost
 from aiperf_operator.api.errors import Note, Problem
-from aiperf_operator.api.metrics import is_timed, needs_streaming, samples_needed
+from aiperf_operator.api.metric_tags import Need, likely_tag, needs_of
+from aiperf_operator.api.metrics import is_timed, samples_needed
 from aiperf_operator.api.phases import Phase
 
 ENGINE_ENTRIES = 100
@@ -17,12 +18,40 @@ def unmeasurable(
     figures: Iterable[tuple[str, str]], benchmark: Benchmark, cost: Cost | None
 ) -> Iterator[Problem]:
     """`figures` are the path and the metric of each limit."""
-    may_stream = benchmark.endpoint.streaming or benchmark.scenario  # which may turn it on
     for path, metric in figures:
-        if needs_streaming(metric) and not may_stream:
-            yield Problem(path, f"{metric} is measured only with streaming", "Set endpoint.streaming: true.")
-        if is_cost(metric) and cost is None:
-            yield Problem(path, f"{metric} needs a price", "Set spec.cost.perReplicaHour or perGpuHour.")
+        if (needs := needs_of(metric)) is None:
+            meant = likely_tag(metric)
+            fix = f"Did you mean {meant}?" if meant else "Use a tag such as request_latency."
+            yield Problem(path, f"there is no metric {metric[:100]}", fix)
+        elif lack := next(filter(None, (_lack(need, benchmark, cost) for need in needs)), None):
+            yield Problem(path, f"{metric} {lack[0]}", lack[1])
+
+
+def _lack(need: Need, benchmark: Benchmark, cost: Cost | None) -> tuple[str, str] | None:
+    """What the run lacks, and the cure."""
+    endpoint, instead = benchmark.endpoint, "Use request_latency or request_throughput."
+    match need:
+        case Need.OUTPUT_TOKENS if not endpoint.supports.produces_tokens:
+            return f"needs generated tokens, and an endpoint of type {endpoint.type} has none", instead
+        case Need.STREAMING if not (endpoint.streaming or benchmark.scenario):  # which may turn it on
+            return "is measured only with streaming", "Set endpoint.streaming: true."
+        case Need.SLOS if not benchmark.slos:
+            return "counts the requests within benchmark.slos", "Set it, as in slos: {request_latency: 2000}."
+        case Need.PRICE if cost is None:
+            return "needs a price", "Set spec.cost.perReplicaHour or perGpuHour."
+        case Need.SCHEDULE if all(phase.type != "fixed_schedule" for phase in benchmark.phases):
+            return "is measured only in a replayed trace", "Use a phase of type fixed_schedule."
+        case Need.ROUND_TRIP if not benchmark.network_latency or _is_off(benchmark.network_latency):
+            return "needs the network's round trip", "Set benchmark.networkLatency.enabled: true."
+        case Need.GPUS if _is_off(benchmark.gpu_telemetry):
+            return "needs GPU telemetry", "Set benchmark.gpuTelemetry.enabled: true."
+        case Need.ACCURACY if not benchmark.accuracy:
+            return "needs graded answers", "Set benchmark.accuracy."
+    return None
+
+
+def _is_off(section: object) -> bool:
+    return section is False or (isinstance(section, dict) and section.get("enabled") is False)
 
 
 def _has_a_burst(phase: Phase) -> bool:

@@ -10,7 +10,7 @@ from aiperf_operator.api.base import parse
 from aiperf_operator.api.benchmark import Benchmark
 from aiperf_operator.api.credentials import literal_credentials, redact_envelope
 from aiperf_operator.api.engine_keys import ENGINE_KEYS
-from aiperf_operator.api.errors import Note, Problem, SpecError
+from aiperf_operator.api.errors import Note, Problem, SpecError, join_path
 from aiperf_operator.api.job_spec import AIPerfJobSpec
 from aiperf_operator.api.normalize import PATH, normalize_benchmark, path_as_written
 from aiperf_operator.api.notes import benchmark_notes, environment_notes
@@ -62,9 +62,9 @@ def resolve_job(spec: dict[str, Any]) -> ResolvedJob:
         problems += (replace(p, path=path_as_written(p.path, written)) for p in error.problems)
     if not problems:
         problems += (replace(p, path=path_as_written(p.path, written)) for p in oversized(benchmark))
-        problems += unmeasurable(
-            ((path, f.metric_tag) for path, f in job.thresholds.figures()), benchmark, job.cost
-        )
+        figures = [(path, figure.metric_tag) for path, figure in job.thresholds.figures()]
+        figures += [(join_path(f"{PATH}.slos", tag), tag) for tag in benchmark.slos or ()]
+        problems += unmeasurable(figures, benchmark, job.cost)
     if problems:
         raise SpecError(problems)
 
@@ -75,7 +75,7 @@ def resolve_job(spec: dict[str, Any]) -> ResolvedJob:
     benchmark.endpoint.headers = endpoint.get("headers", {})
     notes = [
         *_default_stop_conditions(benchmark, envelope["benchmark"]["phases"], written),
-        *benchmark_notes(benchmark, written),
+        *benchmark_notes(benchmark, envelope["benchmark"], written),
         *environment_notes(config.decode(), job.pod_template.env),
         *job.pod_template.notes(),
         *predicted_findings(job, benchmark),

@@ -1,25 +1,18 @@
 """From a file, which holds a resource or a plain AIPerf config, to the resource to create."""
 
-import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-from pydantic.alias_generators import to_camel
 
 from aiperf_operator.api.base import parse
 from aiperf_operator.api.baseline import Measurement
 from aiperf_operator.api.errors import SpecError
-from aiperf_operator.api.names import API_VERSION
 from aiperf_operator.cli.errors import CommandError, ExitCode
 from aiperf_operator.cli.output.display import say
 from aiperf_operator.kinds import AIPERF_JOB, AIPERF_SWEEP
-from aiperf_operator.validate.check import Report, check_document, is_ours
+from aiperf_operator.validate.check import Report, as_resource, check_document, is_ours
 from aiperf_operator.validate.manifests import Document, ManifestError, parse_documents, read_source
 from controller_runtime import Kind, Object
 from controller_runtime.meta import pick
-
-MAX_STEM = 28  # NVIDIA's client takes names of 35 characters
 
 
 @dataclass(frozen=True)
@@ -27,10 +20,10 @@ class Overrides:
     name: str | None = None
     image: str | None = None
     labels: dict[str, str] = field(default_factory=dict)
+    url: str | None = None
 
 
-def load(source: str, overrides: Overrides) -> tuple[Kind, Object]:
-    """Checks it as `validate` does, and prints the warnings."""
+def read(source: str) -> Document:
     try:
         documents = list(read_source(source))
     except ManifestError as error:
@@ -43,13 +36,23 @@ def load(source: str, overrides: Overrides) -> tuple[Kind, Object]:
         )
     if len(documents) > 1:
         say(f"warning: {source} holds other documents too, which are not applied; use kubectl for those")
-    document = ours[0]
-    if "kind" not in document.data and "benchmark" in document.data:
-        document = _wrap(document, source)
-    _attach_baseline(document.data, Path(source).parent)
-    _override(document, overrides)
+    return ours[0]
+
+
+def checked(written: Document, overrides: Overrides) -> Document:
+    """As a resource. Checks it as `validate` does, and prints the warnings."""
+    _override_spec(written, overrides)
+    document = as_resource(written, report := Report())
+    if document is None:
+        raise _refusal(report)
+    _attach_baseline(document.data, Path(document.source).parent)
+    _override_metadata(document.data, overrides)
     for warning in check(document).warnings:
         say(warning.describe("warning"))
+    return document
+
+
+def to_create(document: Document) -> tuple[Kind, Object]:
     resource = document.data
     # What `kubectl get -o yaml` adds belongs to the earlier resource.
     metadata = pick(resource["metadata"], "name", "generateName", "namespace", "labels", "annotations")
@@ -57,12 +60,15 @@ def load(source: str, overrides: Overrides) -> tuple[Kind, Object]:
     return kind, {"metadata": metadata, "spec": resource["spec"]}
 
 
+def load(source: str, overrides: Overrides) -> tuple[Kind, Object]:
+    return to_create(checked(read(source), overrides))
+
+
 def check(document: Document) -> Report:
     report = Report()
     check_document(document, report)
     if report.errors:
-        findings = "\n".join(error.describe("") for error in report.errors)
-        raise CommandError(f"the spec is invalid\n{findings}", ExitCode.INVALID)
+        raise _refusal(report)
     return report
 
 
@@ -74,32 +80,9 @@ def check_text(manifest: str) -> Report:
         raise CommandError(str(error), ExitCode.INVALID) from error
 
 
-def _wrap(config: Document, source: str) -> Document:
-    def camel_cased(node: Object) -> Object:
-        renamed = {to_camel(key): value for key, value in node.items()}
-        if len(renamed) < len(node):
-            raise CommandError(
-                f"{source} gives one key in both snake_case and camelCase; keep one", ExitCode.INVALID
-            )
-        config.lines[id(renamed)] = {to_camel(key): line for key, line in config.lines[id(node)].items()}
-        return renamed
-
-    spec = camel_cased(config.data)
-    if isinstance(runs := spec.get("multiRun"), dict):
-        runs = spec["multiRun"] = camel_cased(runs)
-        if isinstance(runs.get("convergence"), dict):
-            runs["convergence"] = camel_cased(runs["convergence"])
-        if not spec.get("sweep") and (runs.get("numRuns") not in (None, 1) or runs.get("convergence")):
-            order = {"iterationOrder": "independent"} if runs.get("convergence") else {}
-            spec["sweep"] = {"type": "scenarios", "runs": [{"name": "base"}], **order}
-    stem = re.sub("[^a-z0-9]+", "-", Path(source).stem.lower())[:MAX_STEM].strip("-") or "benchmark"
-    resource = {
-        "apiVersion": API_VERSION,
-        "kind": (AIPERF_SWEEP if spec.get("sweep") else AIPERF_JOB).kind,
-        "metadata": {"generateName": f"{stem}-"},
-        "spec": spec,
-    }
-    return replace(config, data=resource)
+def _refusal(report: Report) -> CommandError:
+    findings = "\n".join(error.describe("") for error in report.errors)
+    return CommandError(f"the spec is invalid\n{findings}", ExitCode.INVALID)
 
 
 def _attach_baseline(resource: Object, folder: Path) -> None:
@@ -120,22 +103,22 @@ def _attach_baseline(resource: Object, folder: Path) -> None:
             baseline["data"] = documents[0]
 
 
-def _override(document: Document, overrides: Overrides) -> None:
+def _override_spec(written: Document, overrides: Overrides) -> None:
     """Leaves a part of the wrong type as it is, for the check to name."""
-    resource = document.data
+    spec = written.data.get("spec", written.data)
+    if not isinstance(spec, dict):
+        return
+    if overrides.image:
+        spec["image"] = overrides.image
+    match spec.get("benchmark", spec):
+        case {"endpoint": dict(endpoint)} if overrides.url:
+            endpoint.pop("url", None)
+            endpoint["urls"] = [overrides.url]
+
+
+def _override_metadata(resource: Object, overrides: Overrides) -> None:
     if isinstance(metadata := resource.setdefault("metadata", {}), dict):
         if overrides.name:
             metadata["name"] = overrides.name
         if overrides.labels and isinstance(labels := metadata.get("labels") or {}, dict):
             metadata["labels"] = labels | overrides.labels
-    if overrides.image and isinstance(resource.get("spec"), dict):
-        resource["spec"]["image"] = overrides.image
-    _give_lines(document, resource, document.line)
-
-
-def _give_lines(document: Document, node: Any, line: int) -> None:
-    """What was added is on its parent's line."""
-    if isinstance(node, dict | list):
-        lines = document.lines.setdefault(id(node), {})
-        for key, value in node.items() if isinstance(node, dict) else enumerate(node):
-            _give_lines(document, value, lines.setdefault(key, line))

@@ -2,11 +2,11 @@
 
 import asyncio
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import aclosing, contextmanager, suppress
 
 from aiperf_operator.api.names import SWEEP_UID_LABEL
-from aiperf_operator.cli import submit
+from aiperf_operator.cli import secret, submit
 from aiperf_operator.cli.connection.cluster import Cluster
 from aiperf_operator.cli.errors import CommandError, ExitCode
 from aiperf_operator.cli.exit_codes import has_ended, job_code, sweep_code
@@ -24,10 +24,17 @@ STOP_SECONDS = 150  # a pod's default grace period, and a little
 
 
 async def run(
-    cluster: Cluster, kind: Kind, resource: Object, output: str, *, replace: bool, detach: bool
+    cluster: Cluster,
+    kind: Kind,
+    resource: Object,
+    output: str,
+    *,
+    replace: bool,
+    detach: bool,
+    credentials: Mapping[str, str] | None = None,
 ) -> ExitCode:
     with _signals() as signals:  # from before the creation, so that no signal can leave a run behind
-        created = await submit.create(cluster, kind, resource, replace=replace)
+        created = await submit.create(cluster, kind, resource, replace=replace, credentials=credentials)
         namespace, name = key_of(created)
         if detach and signals.empty():
             table = Table(["Kind", "Namespace", "Name"], [[kind.kind, namespace, name]])
@@ -53,7 +60,8 @@ async def run(
 
 async def rerun(cluster: Cluster, reference: str, output: str, *, detach: bool) -> ExitCode:
     kind, earlier = await cluster.find(reference)
-    return await run(cluster, kind, submit.copy_for_rerun(earlier), output, replace=True, detach=detach)
+    copy, credentials = submit.copy_for_rerun(earlier), secret.read_again(earlier)
+    return await run(cluster, kind, copy, output, replace=True, detach=detach, credentials=credentials)
 
 
 async def cancel(cluster: Cluster, reference: str, *, wait: bool) -> None:

@@ -2,10 +2,12 @@
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from typing import TypeVar
 
 from aiperf_operator.api import names
+from aiperf_operator.cli import secret
 from aiperf_operator.cli.connection.cluster import Cluster
 from aiperf_operator.cli.connection.results import Results
 from aiperf_operator.cli.errors import CommandError, ExitCode
@@ -14,6 +16,7 @@ from aiperf_operator.cli.output.display import say
 from aiperf_operator.kinds import AIPERF_SWEEP
 from controller_runtime import Key, Kind, Object
 from controller_runtime.errors import AlreadyExists, ApiError, KubernetesError, TransportError
+from controller_runtime.kinds import SECRET
 from controller_runtime.meta import annotations_of, controller_of, key_of, labels_of, status_of, uid_of
 
 T = TypeVar("T")
@@ -40,7 +43,14 @@ def is_passing(error: KubernetesError) -> bool:
     )
 
 
-async def create(cluster: Cluster, kind: Kind, resource: Object, *, replace: bool = False) -> Object:
+async def create(
+    cluster: Cluster,
+    kind: Kind,
+    resource: Object,
+    *,
+    replace: bool = False,
+    credentials: Mapping[str, str] | None = None,
+) -> Object:
     """With `replace`, it takes the name of one that has ended, as long as that loses no results."""
     client, metadata, submission = cluster.client, dict(resource["metadata"]), secrets.token_hex(8)
     written = metadata.get("namespace")
@@ -55,7 +65,8 @@ async def create(cluster: Cluster, kind: Kind, resource: Object, *, replace: boo
     metadata |= key._asdict() | {
         "annotations": annotations_of(resource) | {SUBMISSION_ANNOTATION: submission}
     }
-    wanted = {"metadata": metadata, "spec": resource["spec"]}
+    wanted = {"metadata": metadata, "spec": dict(resource["spec"])}
+    holder = await secret.prepare(client, wanted, credentials) if credentials else None
     if earlier := await client.find(kind, key):
         await _make_way(cluster, kind, earlier, wanted, replace)
 
@@ -68,7 +79,15 @@ async def create(cluster: Cluster, kind: Kind, resource: Object, *, replace: boo
                 raise
             return found
 
-    return await _persistently(attempt)
+    created = await _persistently(attempt)
+    if holder:  # second, as only its owner's UID has it deleted in the end; a pod waits for its Secret
+        try:
+            with suppress(AlreadyExists):  # the reply to an earlier try was lost
+                await _persistently(lambda: client.create(SECRET, secret.owned_by(holder, kind, created)))
+        except KubernetesError:
+            await client.delete(kind, created)
+            raise
+    return created
 
 
 def copy_for_rerun(resource: Object) -> Object:

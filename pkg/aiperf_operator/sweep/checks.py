@@ -22,6 +22,7 @@ from aiperf_operator.api.sweep_spec import AIPerfSweepSpec, ChildMetadata
 from aiperf_operator.sweep.child import job_spec
 from aiperf_operator.sweep.expand import Variation, count_variations
 from aiperf_operator.sweep.paths import Document, PathError, full_path, locate
+from aiperf_operator.sweep.unused import unused_variables
 
 MAX_VARIATIONS = 2_000
 MAX_RUNS = 10_000
@@ -67,6 +68,8 @@ def check_variations(
     spec: dict[str, Any], typed: AIPerfSweepSpec, sweep: Sweep, groups: Sequence[Sequence[Variation]]
 ) -> tuple[list[tuple[str, ...]], list[Note], float]:
     """Resolves each as a job. Returns each group's URLs, one note of each kind, and the fewest requests."""
+    if unused := list(unused_variables(spec, sweep)):
+        raise SpecError(unused)
     endpoints = []
     notes: dict[str, Note] = {}
     problems: dict[tuple[str, str], Problem] = {}
@@ -162,10 +165,15 @@ def _check_fits_a_sweep(sweep: Sweep, variation: Variation, benchmark: dict[str,
 
 def _check_can_be_judged(spec: AIPerfSweepSpec, sweep: Sweep, job: ResolvedJob) -> None:
     figures = [(path, each.metric_tag) for path, each in spec.thresholds.figures()]
+    figures += [("spec.sweep.slaFilters", each.metric_tag) for each in sweep.sla_filters]
+    figures += [("spec.sweep.objectives", each.metric) for each in sweep.objectives]
+    if convergence := spec.multi_run.convergence:
+        figures.append(("spec.multiRun.convergence.metric", convergence.metric))
+    if isinstance(sweep, GridSweep | ZipSweep) and sweep.early_stop:
+        figures.append(("spec.sweep.earlyStop.metric", sweep.early_stop.metric))
     if isinstance(sweep, AdaptiveSearch):
-        limits = [*sweep.sla_filters, *(limit for tier in sweep.sla_tiers for limit in tier.filters)]
-        figures += [("spec.sweep.slaFilters", each.metric_tag) for each in limits]
-        figures += [("spec.sweep.objectives", each.metric) for each in sweep.objectives]
+        figures += [("spec.sweep.slaTiers", each.metric_tag) for t in sweep.sla_tiers for each in t.filters]
+        figures += [("spec.sweep.outcomeConstraints", each.metric) for each in sweep.outcome_constraints]
         if any(note.reason == LOAD_NOT_REACHED for note in job.notes):
             cause = (
                 "a phase ends before its concurrency is reached, so a load would pass that was never applied"

@@ -9,7 +9,8 @@ from aiperf_operator.api.names import API_VERSION, GROUP
 from aiperf_operator.api.resolve import resolve_job
 from aiperf_operator.api.schema import KINDS, declared_rules
 from aiperf_operator.validate.admission import admit
-from aiperf_operator.validate.manifests import Document, ManifestError, find_sources, read_source
+from aiperf_operator.validate.config import to_resource
+from aiperf_operator.validate.manifests import Document, ManifestError, find_sources, is_config, read_source
 
 Layer = Literal["file", "admission", "operator"]
 
@@ -49,7 +50,7 @@ def check_sources(arguments: Sequence[str]) -> Report:
         except ManifestError as error:
             report.errors.append(Finding(error.source, error.line, "", "file", "", error.cause))
     if not report.checked and not report.errors:
-        message = f"holds no {' or '.join(KINDS)}"
+        message = f"holds no {', '.join(KINDS)} or AIPerf config"
         report.errors.append(Finding(", ".join(arguments[:5]), 0, "", "file", "", message))
     return report
 
@@ -59,17 +60,33 @@ def is_ours(data: Any) -> bool:
     if not isinstance(data, dict):
         return False
     kind, spec = data.get("kind"), data.get("spec")
-    if kind is None and ("benchmark" in data or (isinstance(spec, dict) and "benchmark" in spec)):
+    if is_config(data) or (kind is None and isinstance(spec, dict) and "benchmark" in spec):
         return True
     return str(data.get("apiVersion")).startswith(GROUP) or str(kind).lower() in map(str.lower, KINDS)
 
 
-def check_document(document: Document, report: Report) -> dict[str, Any] | None:
+def as_resource(document: Document, report: Report) -> Document | None:
+    """Converts an AIPerf config. If that fails, `report` says why."""
+    try:
+        return to_resource(document) if is_config(document.data) else document
+    except SpecError as error:
+        report.errors += (
+            Finding(document.source, document.line_of_spec(each.path), "", "file", each.path, each.message)
+            for each in error.problems[:_MOST_PER_RESOURCE]
+        )
+    except ManifestError as error:
+        report.errors.append(Finding(error.source, error.line, "", "file", "", error.cause))
+    return None
+
+
+def check_document(written: Document, report: Report) -> dict[str, Any] | None:
     """Adds the document's findings to `report`. Returns a valid resource as it would be stored."""
-    if not is_ours(document.data):
+    if not is_ours(written.data):
         report.skipped += 1
         return None
     report.checked += 1
+    if (document := as_resource(written, report)) is None:
+        return None
     resource = _describe(document.data)
 
     def finding(layer: Layer, path: str, message: str) -> Finding:
@@ -104,9 +121,6 @@ def _describe(data: dict[str, Any]) -> str:
 
 
 def _type_problems(data: dict[str, Any]) -> list[Problem]:
-    if "benchmark" in data and "kind" not in data:
-        fix = f"Put it under spec, beside apiVersion: {API_VERSION}, kind: AIPerfJob and metadata.name."
-        return [Problem("", "this is an AIPerf config file, not a Kubernetes resource", fix)]
     allowed = {"apiVersion": [API_VERSION], "kind": list(KINDS)}
     return [
         Problem(key, f"must be {' or '.join(ok)}") for key, ok in allowed.items() if data.get(key) not in ok

@@ -3,15 +3,16 @@
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic.alias_generators import to_camel
 
-from aiperf_operator.api.engine_keys import canonical_key
 from aiperf_operator.api.errors import join_path
-from aiperf_operator.validate.scalars import as_key, read_plain
+from aiperf_operator.validate.scalars import as_key, read_as_engine, read_plain
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
 MAX_DOCUMENT_BYTES = 3 * 1024 * 1024  # the apiserver's limit on a request
@@ -47,14 +48,35 @@ class Document:
     data: Any
     lines: Lines = field(default_factory=dict, repr=False)
     warnings: list[tuple[int, str]] = field(default_factory=list)
+    # Of a resource that was made from an AIPerf config: that config, and what a Secret must hold for it.
+    written: "Document | None" = None
+    credentials: dict[str, str] = field(default_factory=dict, repr=False)
 
     def line_of(self, path: str) -> int:
         """The line of a path such as `spec.benchmark.phases[0]`, or of its nearest parent that is there."""
+        if self.written:
+            return self.written.line_of_spec(path)
         node, line, rest = self.data, self.line, f".{path}"
         while step := _first_step(node, rest):
             key, length = step
-            node, line, rest = node[key], self.lines[id(node)][key], rest[length:]
+            node, line, rest = node[key], self.lines.get(id(node), {}).get(key, line), rest[length:]
         return line
+
+    def line_of_spec(self, path: str) -> int:
+        """Of a config, given a path in the resource that it becomes."""
+        inside = path.removeprefix("spec.")
+        if "benchmark" not in self.data:
+            inside = inside.removeprefix("benchmark.")
+        short = re.sub(r"\burls(\[0\])?", "url", inside).replace("profiling", "phases")
+        return max(self.line_of(inside), self.line_of(short))
+
+
+def is_config(data: Any) -> bool:
+    """Whether it is a file for `aiperf profile --config`. An older one has no `benchmark` around it all."""
+    if not isinstance(data, dict) or "kind" in data:
+        return False
+    is_flat = "endpoint" in data and data.keys() & {"phases", "profiling"}
+    return "benchmark" in data or bool(is_flat)
 
 
 def _first_step(node: Any, path: str) -> tuple[str | int, int] | None:
@@ -69,7 +91,7 @@ def _first_step(node: Any, path: str) -> tuple[str | int, int] | None:
             if wanted in node:
                 return wanted, end
         wanted = re.split(r"[.\[]", path[1:])[0]
-        return next(((key, len(wanted) + 1) for key in node if canonical_key(key) == wanted), None)
+        return next(((key, len(wanted) + 1) for key in node if to_camel(key) == wanted), None)
     return None
 
 
@@ -149,7 +171,23 @@ class _Reader:
                 self._limit = min(self._size + MAX_DOCUMENT_BYTES, 2 * MAX_FILE_BYTES)
                 self._deepest = 0
                 first = next(self._events)
-                yield Document(self._source, _line(first), self._value(first, 0), self._lines, self._warnings)
+                self._has_doubts = False
+                data = self._value(first, 0)
+                if self._has_doubts:
+                    data = self._settle(data, is_config(data))
+                yield Document(self._source, _line(first), data, self._lines, self._warnings)
+
+    def _settle(self, node: Any, for_engine: bool) -> Any:
+        """Whether kubectl's or the engine's reading applies is known only once the document has ended."""
+        if isinstance(node, yaml.ScalarEvent):
+            try:
+                return read_as_engine(node.value) if for_engine else read_plain(node.value)
+            except ValueError as error:
+                raise self._refuse(node, str(error)) from None
+        if isinstance(node, dict | list):
+            for key, child in node.items() if isinstance(node, dict) else enumerate(node):
+                node[key] = self._settle(child, for_engine)
+        return node
 
     def _refuse(self, event: Any, cause: str) -> ManifestError:
         return ManifestError(self._source, _line(event), cause)
@@ -185,10 +223,11 @@ class _Reader:
 
     def _scalar(self, event: yaml.ScalarEvent) -> Any:
         if event.tag in _PLAIN_TAGS or (event.tag is None and not event.style):
-            try:
-                return read_plain(event.value)
-            except ValueError as error:
-                raise self._refuse(event, str(error)) from None
+            with suppress(ValueError):
+                if (value := read_plain(event.value)) == read_as_engine(event.value):
+                    return value
+            self._has_doubts = True
+            return event
         if event.tag not in _STRING_TAGS:
             raise self._refuse(event, "a value starts with a YAML tag (!); remove it, or quote the value")
         return event.value
@@ -226,15 +265,16 @@ class _Reader:
         return mapping
 
     def _key(self, event: Any, depth: int) -> str:
-        key = self._value(event, depth + 1)
+        key = self._settle(self._value(event, depth + 1), for_engine=False)
         if isinstance(key, dict | list):
             raise self._refuse(event, 'a key must be plain text; put a template in quotes, as "{{ name }}"')
         if key is None:
             raise self._refuse(event, "a key is empty or null; put it in quotes")
-        if isinstance(key, bool) and (spelling := getattr(event, "value", "")) != as_key(key):
+        if isinstance(key, bool) and (spelling := getattr(event, "value", as_key(key))) != as_key(key):
             self._warnings.append(
                 (_line(event), f"kubectl reads the key {spelling} as {as_key(key)}; quote it")
             )
+            return str(spelling)
         return as_key(key)
 
 

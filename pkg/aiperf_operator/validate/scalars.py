@@ -38,5 +38,12 @@ def read_plain(text: str) -> Scalar:
     return int(number) if number == int(number) and -(2**63) <= number < 2**63 else float(number)
 
 
+def read_as_engine(text: str) -> Scalar:
+    """Where the engine's parser differs: `y` and `n` are letters, and a duration may be endless."""
+    if _NOT_FINITE.fullmatch(text):
+        return text.replace(".", "").lower()
+    return text if text in ("y", "Y", "n", "N") else read_plain(text)
+
+
 def as_key(value: Scalar) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -244,7 +244,7 @@ metadata: {{name: demo}}
 spec:
   benchmark: {{endpoint: {{urls: [a]}}}}
   variables:
-    keys: {{n: 1, on: 2, 010: 3, 1.5: 4}}
+    keys: {{true: 1, 010: 3, 1.5: 4}}
     one: &one {{a: 1, b: 1}}
     two: &two {{b: 2, c: 2}}
     first: {{<<: [*one, *two], a: 3}}

@@ -11,10 +11,14 @@ import yaml
 
 from aiperf_operator.api.endpoint_types import ENDPOINT_TYPES
 from aiperf_operator.api.engine_keys import ENGINE_KEYS
+from aiperf_operator.api.metric_tags import NEEDS, Need
 from aiperf_operator.api.resolve import resolve_job
-from aiperf_operator.validate.check import check_sources
+from aiperf_operator.cli.manifest import Overrides, load
+from aiperf_operator.sweep.child import job_spec as child_spec
+from aiperf_operator.sweep.plan import resolve_sweep
 from hack.tools import tool
-from test.utils.manifests import job_spec, manifest, secret_env
+from test.utils.configs import SPELLINGS
+from test.utils.manifests import job_spec, secret_env
 
 pytestmark = [pytest.mark.post_merge, pytest.mark.gpu_0, pytest.mark.integration, pytest.mark.timeout(900)]
 
@@ -24,8 +28,15 @@ import json, sys
 from aiperf.config.loader import load_config
 print(json.dumps([load_config(path).benchmark.model_dump(mode="json") for path in sys.argv[1:]]))
 """
-# These cannot be resources as they are: ${VAR} sizes the workload, or trials are asked for without a sweep.
-REFUSED = {"env_var_production": "sizes the workload", "jinja2_variables": "one run"}
+# Prints the runs that the engine makes of each: their benchmarks and seeds, and the trials of each.
+EXPAND = """
+import json, sys
+from aiperf.config.loader import load_benchmark_plan
+print(json.dumps([
+    [[each.model_dump(mode="json") for each in plan.configs], plan.variation_seeds, plan.trials]
+    for plan in map(load_benchmark_plan, sys.argv[1:])
+]))
+"""
 
 
 def engine_python(code, *arguments, **env):
@@ -45,38 +56,43 @@ def package():
     return Path(engine_python("import aiperf; print(aiperf.__path__[0])"))
 
 
-@pytest.fixture(scope="module")
-def samples(package):
-    """The engine's sample configs, less the two shorthands that the CRD's schema leaves out."""
-    configs = {
-        path.stem: yaml.safe_load(path.read_text()) for path in package.glob("config/templates/*.yaml")
-    }
-    for config in configs.values():
-        benchmark = config["benchmark"]
-        if "url" in benchmark["endpoint"]:
-            benchmark["endpoint"]["urls"] = [benchmark["endpoint"].pop("url")]
-        if isinstance(benchmark.get("phases"), dict):
-            benchmark["profiling"] = benchmark.pop("phases")
-    assert len(configs) > 20
-    return configs
+@pytest.mark.parametrize("shell", [{}, {"MODEL_NAME": "m", "NUM_RUNS": "2", "TARGET_RATE": "7.5"}])
+def test_each_config_that_the_engine_ships_means_the_same_runs_here(package, tmp_path, monkeypatch, shell):
+    for name, value in shell.items():
+        monkeypatch.setenv(name, value)
+    configs = sorted(package.glob("config/templates/*.yaml"))
+    assert len(configs) == 27
+    for index, text in enumerate(SPELLINGS.values()):
+        configs.append(tmp_path / f"spelling-{index}.yaml")
+        configs[-1].write_text(text)
+    ours, envelopes = [], []
+    for config in configs:
+        spec = load(str(config), Overrides())[1]["spec"]
+        if "sweep" in spec:
+            plan = resolve_sweep(spec)
+            seeds = [plan.seed(each, 0) for each in plan.variations]
+            jobs = [child_spec(spec, each.document, None, warmup=True) for each in plan.variations]
+            ours.append([seeds, plan.trials])
+        else:
+            jobs = [spec]
+            ours.append([[spec.get("randomSeed")], 1])
+        for job in jobs:
+            envelopes.append(write(tmp_path / f"{len(envelopes)}.yaml", resolve_job(job).envelope))
+    # The engine cannot expand this one as it ships it: the sweep's path names what the shorthand hides.
+    at = [config.stem for config in configs].index("sweep_distributions")
+    shipped = yaml.safe_load(configs[at].read_text())
+    shipped["benchmark"]["datasets"] = [shipped["benchmark"].pop("dataset") | {"name": "default"}]
+    configs[at] = write(tmp_path / "long-form.yaml", shipped)
+    theirs = json.loads(engine_python(EXPAND, *configs))
+    assert ours == [plan[1:] for plan in theirs]
+    expected = [benchmark for plan in theirs for benchmark in plan[0]]
+    for benchmark, ours in zip(expected, json.loads(engine_python(LOAD, *envelopes)), strict=True):
+        for key in ("dir", "auto_plot"):  # the engine plots a sweep as a whole, and we each of its runs
+            benchmark["artifacts"][key] = ours["artifacts"][key]
+        assert ours == benchmark
 
 
-def test_the_samples_validate_as_resources(samples, tmp_path):
-    refused = {}
-    for name, spec in samples.items():
-        resource = manifest("AIPerfSweep" if "sweep" in spec else "AIPerfJob") | {"spec": spec}
-        if errors := check_sources([str(write(tmp_path / name, resource))]).errors:
-            refused[name] = str(errors)
-    assert refused.keys() == REFUSED.keys(), refused
-    assert all(REFUSED[name] in errors for name, errors in refused.items())
-
-
-def test_the_engine_reads_our_envelope_as_it_reads_the_original(samples, tmp_path):
-    specs = [
-        {key: value for key, value in spec.items() if key != "multiRun"}
-        for name, spec in samples.items()
-        if "sweep" not in spec and name != "env_var_production"
-    ]
+def test_the_engine_reads_our_envelope_as_it_reads_the_original(tmp_path):
     extra = {
         "late": "{{ pod + profiling.requests + dataset.isl + double }}",
         "inline": "{{ ${POD} * base }}",
@@ -84,9 +100,9 @@ def test_the_engine_reads_our_envelope_as_it_reads_the_original(samples, tmp_pat
         "dollar": "{{ '$' ~ '{POD}' }}",
     }
     variables = {"base": 2, "double": "{{ base * 2 }}", "pod": "${POD}"}
-    specs.append(
+    specs = [
         job_spec({"benchmark.endpoint.extra": extra, "benchmark.dataset.isl": 9, "variables": variables})
-    )
+    ]
     originals = [write(tmp_path / f"original-{n}.yaml", spec) for n, spec in enumerate(specs)]
     envelopes = [
         write(tmp_path / f"ours-{n}.yaml", resolve_job(spec).envelope) for n, spec in enumerate(specs)
@@ -115,6 +131,7 @@ def test_the_endpoint_table_is_the_engines(package):
         ["produces_tokens", "tokenizes_input"],
         ["supports_streaming"],
         ["consumes_system_message"],
+        ["produces_tokens"],
     )
     assert {name: dataclasses.astuple(supports) for name, supports in ENDPOINT_TYPES.items()} == {
         name: tuple(any(map(plugin["metadata"].get, either)) for either in flags)
@@ -127,3 +144,13 @@ def test_the_key_list_is_the_engines():
     schema = json.loads(engine_python(code))
     keys = {key for model in (schema, *schema["$defs"].values()) for key in model.get("properties", ())}
     assert {key for key in keys if not key.startswith("_")} == ENGINE_KEYS
+
+
+def test_the_metric_table_has_each_of_the_engines_and_knows_which_need_streaming():
+    code = """
+import json
+from aiperf.metrics.metric_registry import MetricRegistry as R
+print(json.dumps({tag: [flag.name for flag in R.get_class(tag).flags] for tag in R.all_tags()}))
+"""
+    streamed = {tag: "STREAMING_ONLY" in flags for tag, flags in json.loads(engine_python(code)).items()}
+    assert {tag: Need.STREAMING in NEEDS[tag] for tag in streamed} == streamed

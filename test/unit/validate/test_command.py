@@ -104,7 +104,6 @@ def test_one_mistake_is_one_error(changes):
         ("a: &a [*a]", 1, "alias"),
         ("#" * 2**24 + "\n", 0, "larger than 16 MiB"),
         (OTHER, 0, "holds no AIPerfJob"),
-        ("benchmark: {}", 1, "not a Kubernetes resource"),
     ],
     ids=lambda value: str(value)[-30:],
 )

@@ -11,7 +11,7 @@ from aiperf_runner.endpoint import Endpoint, root_of, with_scheme
 from aiperf_runner.engine.config import Config
 from aiperf_runner.engine.output import Summary
 from aiperf_runner.measure.activity import MAX_NOTE, Activity, find_activity, total_growth
-from aiperf_runner.measure.compute import CACHE_SHARE
+from aiperf_runner.measure.compute import CACHE_SHARE, whole_spans
 from aiperf_runner.measure.figures import Figures, Metric, rounded
 from aiperf_runner.measure.requests import RequestTable
 from aiperf_runner.measure.window import Window
@@ -19,7 +19,11 @@ from aiperf_runner.plan import SERIES_FILE, Plan
 from aiperf_runner.watch.gpus import GpuFilter
 from aiperf_runner.watch.scraper import Scraper, candidates
 
-GPU_FIGURES = ("nvidia_total_gpu_power", "nvidia_total_gpu_energy", "nvidia_energy_per_output_token")
+GPU_POWER, GPU_ENERGY = "nvidia_total_gpu_power", "nvidia_total_gpu_energy"
+GPU_FIGURES = (GPU_POWER, GPU_ENERGY, "nvidia_energy_per_output_token")
+# The engine's figures that are in proportion to its total of energy, and that are in inverse proportion.
+_OF_ENERGY = (GPU_ENERGY, "nvidia_energy_", "nvidia_average_gpu_power")
+_PER_ENERGY = ("_per_joule", "_per_watt")
 _SWITCHES = "SGLang needs --enable-metrics, llama.cpp --metrics, and TensorRT-LLM return_perf_metrics"
 
 
@@ -84,6 +88,7 @@ class Watcher:
             metrics = {tag: each for tag, each in metrics.items() if not tag.startswith("nvidia_")}
         else:
             metrics |= {tag: each for tag, each in summary.metrics(GPU_FIGURES).items() if tag in GPU_FIGURES}
+            metrics = self._with_energy_of_the_load(metrics, table)
         start = min(table.started, default=0)
         # From the reading just before the load, unless that would take in the end of a warm-up.
         lead = all(phase.measured for phase in self._plan.phases)
@@ -95,6 +100,25 @@ class Watcher:
         if figures and hits is not None and queries:
             metrics.setdefault(CACHE_SHARE, Metric("%", {"avg": rounded(100 * min(hits / queries, 1))}))
         return replace(figures, metrics=metrics)
+
+    def _with_energy_of_the_load(self, metrics: dict[str, Metric], table: RequestTable) -> dict[str, Metric]:
+        """The engine's total takes in the seconds before the first request and after the last answer."""
+        if GPU_ENERGY not in metrics:
+            return metrics
+        watts = self._gpus.watts_between(min(table.started, default=0), max(table.ended, default=0))
+        if watts is None and GPU_POWER in metrics:
+            watts = metrics[GPU_POWER].stats["avg"]
+        seconds = sum(span.end - span.start for span in whole_spans(table))
+        stated = metrics[GPU_ENERGY].stats["avg"]
+        share = watts * seconds / stated if watts and stated else None
+        corrected = {}
+        for tag, metric in metrics.items():
+            if not (tag.startswith(_OF_ENERGY) or tag.endswith(_PER_ENERGY)):
+                corrected[tag] = metric
+            elif share:
+                factor = share if tag.startswith(_OF_ENERGY) else 1 / share
+                corrected[tag] = Metric(metric.unit, {"avg": rounded(metric.stats["avg"] * factor)})
+        return corrected
 
     def write_series(self, folder: Path, table: RequestTable) -> None:
         start, end = min(table.started, default=0), max(table.ended, default=0)

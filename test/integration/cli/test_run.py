@@ -123,7 +123,7 @@ async def test_a_sweep_with_no_variation_within_its_sla_has_missed(command, jobs
         await node.end_pod(await start_pod(jobs, node, child), finished(1000))
     out = (await run.ends(3)).out
     assert "Sweep bench: Succeeded, 2 runs completed" in out
-    assert out.count("time_to_first_token.p95 <= 50: was 120") == 2
+    assert out.count("was 120 ms, wanted <= 50") == 2
 
 
 async def test_a_rerun_takes_the_name_only_if_the_results_are_stored(command, jobs, node, service):

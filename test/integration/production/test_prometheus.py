@@ -109,7 +109,7 @@ async def test_each_dashboard_query_has_data_and_a_standby_adds_nothing(
     await create_sweep("sweep")
     await node.end_pod(await start_job("sweep-v00"), outcome)
     await jobs.create(job_spec())
-    await node.end_pod(await start_job(), replace(outcome, failed=10))
+    await node.end_pod(await start_job(), replace(outcome, summary=replace(outcome.summary, failed=10)))
     await jobs.create(job_spec(), "waits")
     pod = await node.create_pod(await jobs.released_workload("waits"), scheduled=False)
     await node.set_status(pod, conditions=[{"type": "PodScheduled", "status": "False", "message": "no node"}])

@@ -35,7 +35,7 @@ def test_json_lists_each_variation_even_from_a_file_saved_on_windows():
 def test_a_search_shows_its_first_point_and_its_bound():
     code, out, notes = plan(ROOT / "config/samples/sweep-capacity.yaml")
     assert code == 0
-    assert f'chat_search_iter_0000  {{"{CONCURRENCY}": 1}}' in out
+    assert f'chat_search_iter_0000  {{"{CONCURRENCY}": 8}}' in out
     assert "At most (variations: 72" in out
     assert "later point" in notes
 

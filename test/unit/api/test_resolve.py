@@ -7,6 +7,7 @@ from aiperf_operator.api.common_spec import SLAFilter
 from aiperf_operator.api.errors import SpecError
 from aiperf_operator.api.normalize import normalize_benchmark
 from aiperf_operator.api.resolve import resolve_job, spec_hash
+from aiperf_operator.model.limit import limits_of
 from test.utils.manifests import ABSENT, edit, job_spec, odd_manifests
 
 pytestmark = [pytest.mark.pre_merge, pytest.mark.gpu_0, pytest.mark.unit, pytest.mark.timeout(60)]
@@ -181,8 +182,8 @@ def test_host_access_is_accepted_with_a_note():
 
 @pytest.mark.parametrize(("op", "verdicts"), [("lt", "100"), ("le", "110"), ("gt", "001"), ("ge", "011")])
 def test_sla_filter(op, verdicts):
-    limit = SLAFilter(metric_tag="request_latency", op=op, threshold=2)
-    assert "".join(str(int(limit.passes(value))) for value in (1, 2, 3)) == verdicts
+    [limit] = limits_of([SLAFilter(metric_tag="request_latency", op=op, threshold=2)])
+    assert "".join(str(int(limit.allows(value))) for value in (1, 2, 3)) == verdicts
 
 
 def test_the_hash_ignores_key_order_and_mutable_fields_only():

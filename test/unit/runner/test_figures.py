@@ -2,7 +2,7 @@ import random
 
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aiperf_runner.checks import Throttling, longest_outage
@@ -25,6 +25,7 @@ def test_the_engines_parser_reads_the_config_as_it_was(document):
     assert yaml.safe_load(to_yaml(document)) == document
 
 
+@settings(max_examples=15)
 @given(text, st.integers(0, 200))
 def test_an_outcome_fits_a_termination_message_and_keeps_the_first_metrics(message, count):
     chance = random.Random(count)

@@ -11,6 +11,7 @@ from typing import Any
 
 import yaml
 
+from aiperf_operator.api.names import RESULTS_TLS
 from hack.cluster.shell import REPOSITORY, CommandError, run
 from hack.tools import tool
 
@@ -54,8 +55,14 @@ def deploy(manifests: list[Manifest]) -> None:
             raise CommandError(f"{name} did not become ready; `{hint}` says why") from None
 
 
+def is_kept(manifest: Manifest) -> bool:
+    """Running benchmarks trust only the key in that Secret, so they could not upload after a redeploy."""
+    is_key = (manifest["kind"], manifest["metadata"]["name"]) == ("Secret", RESULTS_TLS)
+    return manifest["kind"] in KEPT_BY_UNDEPLOY or is_key
+
+
 def undeploy(manifests: list[Manifest]) -> None:
-    removable = [manifest for manifest in manifests if manifest["kind"] not in KEPT_BY_UNDEPLOY]
+    removable = [manifest for manifest in manifests if not is_kept(manifest)]
     _kubectl("delete", "--ignore-not-found", manifests=removable)
 
 

@@ -30,6 +30,12 @@ ResultsUrl = Annotated[
 OperatorNamespace = Annotated[
     str, typer.Option(envvar="AIPERF_OPERATOR_NAMESPACE", help="Where the results service runs.")
 ]
+SendToken = Annotated[
+    bool,
+    typer.Option(
+        "--send-token", envvar="AIPERF_SEND_TOKEN", help="Show the results service your own Kubernetes token."
+    ),
+]
 Reference = Annotated[str, typer.Argument(metavar="NAME", help="NAME, job/NAME or sweep/NAME.")]
 StoredRun = Annotated[
     str, typer.Argument(help="NAME for its latest run, or NAME@RUN as list --stored shows.")
@@ -44,8 +50,9 @@ def _target(
     kubeconfig: Kubeconfig = None,
     results_url: ResultsUrl = None,
     operator_namespace: OperatorNamespace = Target.operator_namespace,
+    send_token: SendToken = False,
 ) -> Target:
-    return Target(namespace, context, kubeconfig, results_url, operator_namespace)
+    return Target(namespace, context, kubeconfig, results_url, operator_namespace, send_token)
 
 
 def with_target(command: Callable[..., None]) -> Callable[..., None]:

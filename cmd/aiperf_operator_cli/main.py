@@ -1,7 +1,11 @@
 """Gathers the subcommands. Each imports what it needs when it runs, so `--help` stays quick."""
 
+import codecs
 import importlib
+import io
+import json
 import pkgutil
+import sys
 from typing import Any
 
 import typer
@@ -10,6 +14,15 @@ from typer.core import TyperCommand
 from aiperf_operator.cli.errors import explain
 from aiperf_operator.cli.text import for_terminal
 from aiperf_operator_cli import commands
+
+_SIGNS = {
+    "\N{PLUS-MINUS SIGN}": "+/-",
+    "\N{LESS-THAN OR EQUAL TO}": "<=",
+    "\N{GREATER-THAN OR EQUAL TO}": ">=",
+    "\N{EN DASH}": "-",
+    "\N{HORIZONTAL ELLIPSIS}": "...",
+    "\N{NO-BREAK SPACE}": " ",
+}
 
 app = typer.Typer(
     help="Benchmark LLM inference on Kubernetes with AIPerf.",
@@ -22,7 +35,17 @@ app = typer.Typer(
 
 @app.callback()
 def _group() -> None:
-    pass
+    codecs.register_error("spelled_out", _spell_out)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="spelled_out")
+
+
+def _spell_out(error: UnicodeError) -> tuple[str, int]:
+    """What a stream's encoding lacks: our own signs in ASCII, and anything else escaped as in JSON."""
+    assert isinstance(error, UnicodeEncodeError)
+    lacking = error.object[error.start : error.end]
+    return "".join(_SIGNS.get(each) or json.dumps(each)[1:-1] for each in lacking), error.end
 
 
 class _Command(TyperCommand):

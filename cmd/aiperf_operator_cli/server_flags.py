@@ -38,6 +38,10 @@ def address_or_off(address: str | None) -> str | None:
 Namespaces = Annotated[
     list[str] | None, typer.Option("--namespace", help="Watch only this namespace. Repeatable.")
 ]
+OwnNamespace = Annotated[
+    str | None,
+    typer.Option(envvar="POD_NAMESPACE", help="Where the results service keeps its CA. By default our own."),
+]
 Kubeconfig = Annotated[
     Path | None, typer.Option(help="By default $KUBECONFIG, or the pod's service account.")
 ]

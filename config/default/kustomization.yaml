@@ -9,3 +9,5 @@ namespace: aiperf-system
 patches:
 - target: {kind: CustomResourceDefinition|Namespace|PersistentVolumeClaim}
   path: keep.yaml
+- target: {kind: Secret, name: aiperf-operator-results-tls}
+  path: keep.yaml

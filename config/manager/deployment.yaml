@@ -32,7 +32,7 @@ spec:
         - name: POD_NAMESPACE
           valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
         - name: AIPERF_OPERATOR_RESULTS_URL
-          value: http://aiperf-operator-results.$(POD_NAMESPACE).svc:8080
+          value: https://aiperf-operator-results.$(POD_NAMESPACE).svc:9443
         ports:
         - {name: metrics, containerPort: 8443}
         - {name: probes, containerPort: 8081}

@@ -34,11 +34,11 @@ spec:
       annotations:
         summary: The results service is down or has no room. New jobs wait for it, then fail.
     - alert: AIPerfResultsVolumeNearlyFull
-      expr: aiperf_results_free_bytes / (aiperf_results_free_bytes + aiperf_results_stored_bytes) < 0.1
+      expr: aiperf_results_free_bytes / (aiperf_results_free_bytes + aiperf_results_stored_bytes) < 0.2
       for: 10m
       labels: {severity: warning}
       annotations:
-        summary: The results volume has under 10% left. Enlarge it, or let runs expire sooner.
+        summary: The results volume has under 20% left. Enlarge it, delete runs, or let them expire.
     - alert: AIPerfJobsBlocked
       expr: sum by (resource_namespace, reason) (aiperf_jobs_blocked) > 0
       for: 30m

@@ -28,7 +28,8 @@ spec:
         imagePullPolicy: IfNotPresent
         args:
         - results-server
-        - --bind-address=:8080
+        - --bind-address=:9443  # EKS's usual security groups let the apiserver reach this port
+        - --plain-upload-address=:8080
         - --admin-port=8081
         - --health-probe-bind-address=:8082
         - --metrics-bind-address=:8443
@@ -37,6 +38,7 @@ spec:
           valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
         - {name: AIPERF_RESULTS_STORE, value: /data}
         ports:
+        - {name: https, containerPort: 9443}
         - {name: http, containerPort: 8080}
         - {name: metrics, containerPort: 8443}
         - {name: probes, containerPort: 8082}

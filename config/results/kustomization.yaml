@@ -11,6 +11,8 @@ resources:
 - role_binding.yaml
 - review_role_binding.yaml
 - proxy_access.yaml
+- commands_account.yaml
+- tls.yaml
 - volume_claim.yaml
 - deployment.yaml
 - service.yaml

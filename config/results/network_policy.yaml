@@ -10,7 +10,7 @@ spec:
   policyTypes: [Ingress]
   ingress:
   # From anywhere: benchmark pods run in any namespace, and the apiserver's proxy has no pod to select.
-  - ports: [{port: 8080, protocol: TCP}]
+  - ports: [{port: 9443, protocol: TCP}, {port: 8080, protocol: TCP}]
   - ports: [{port: 8443, protocol: TCP}]
     from:
     - podSelector: {}

@@ -1,5 +1,5 @@
-# Lets every user reach the results service through the apiserver, for reading only.
-# The service checks each request against that user's right to get the job.
+# The way to the results service through the apiserver. The service itself checks each request's rights.
+# Every ServiceAccount has it, as every pod can reach the service anyway, and the commands pass as one.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -7,7 +7,11 @@ metadata:
 rules:
 - apiGroups: ['']
   resources: [services/proxy]
-  resourceNames: ['aiperf-operator-results:http']
+  resourceNames: ['https:aiperf-operator-results:https']
+  verbs: [get, create, update]
+- apiGroups: ['']
+  resources: [configmaps]
+  resourceNames: [aiperf-operator-results-tls]
   verbs: [get]
 # So that `doctor` can tell any user whether the manager is alive.
 - apiGroups: [coordination.k8s.io]
@@ -21,7 +25,7 @@ metadata:
   name: aiperf-operator-results-proxy
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: aiperf-operator-results-proxy}
 subjects:
-- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: 'system:authenticated'}
+- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: 'system:serviceaccounts'}
 ---
 # Lets the service read the cluster's public client CA, to recognise users who log in with a certificate.
 apiVersion: rbac.authorization.k8s.io/v1

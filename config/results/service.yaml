@@ -8,4 +8,5 @@ metadata:
 spec:
   selector: *labels
   ports:
-  - {name: http, port: 8080, targetPort: http}
+  - {name: https, port: 9443, targetPort: https}
+  - {name: http, port: 8080, targetPort: http}  # only for the uploads of jobs that 0.1.0 started

@@ -16,11 +16,11 @@ rules:
 - apiGroups: ['']
   resources: [secrets]
   verbs: [create]
-# Optional, with the three objects below. The command then shows the results service a token
-# of aiperf-reader that is good for nothing else, in place of the user's own.
+# With the objects below, for stored results. The commands show the results service a token of one of these
+# accounts that is good for nothing else, and never the user's own.
 - apiGroups: ['']
   resources: [serviceaccounts/token]
-  resourceNames: [aiperf-reader]
+  resourceNames: [aiperf-reader, aiperf-writer]
   verbs: [create]
 ---
 apiVersion: v1
@@ -45,3 +45,27 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: aiperf-reader}
 subjects:
 - {kind: ServiceAccount, name: aiperf-reader}
+---
+# The same for what a command writes to the results service.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: aiperf-writer
+automountServiceAccountToken: false
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: aiperf-writer
+rules:
+- apiGroups: [aiperf.nvidia.com]
+  resources: [aiperfjobs, aiperfsweeps]
+  verbs: [get, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: aiperf-writer
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: aiperf-writer}
+subjects:
+- {kind: ServiceAccount, name: aiperf-writer}

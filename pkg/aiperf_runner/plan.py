@@ -34,6 +34,7 @@ class Results:
     # How long an outage of the results service is waited out: before the load, and after it.
     wait_before: float
     wait_after: float
+    authority: str = ""  # the certificate of the service's own CA, as PEM
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class Plan:
     limited: list[str] = field(default_factory=list)  # as TAG.STAT: what it holds even if it is short of room
     judges_steady: bool = True
     secret_variables: list[str] = field(default_factory=list)
+    secret_paths: list[str] = field(default_factory=list)  # where Secrets are mounted
     prompts_are_marked: bool = False  # the engine makes each prompt unique
     fresh_seed: bool = False
     exact_lengths: bool = False  # answers are to be as long as asked; otherwise that length is a ceiling

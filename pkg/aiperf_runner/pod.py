@@ -16,7 +16,7 @@ from aiperf_runner.engine.plugin.link import Plugin
 from aiperf_runner.outcome import Failure, Reason
 from aiperf_runner.plan import Fleet, Plan
 from aiperf_runner.processes import Processes
-from aiperf_runner.scrub import Scrubber
+from aiperf_runner.scrub import Scrubber, secrets_in
 
 CONSOLE_FILE = "logs/console.log"
 TICK = 0.25
@@ -32,7 +32,9 @@ class Pod:
         # From a path of this shape the engine takes `job_name` and `epoch` for `userFiles`.
         self.artifacts = scratch / "results" / plan.name / str(plan.epoch)
         self.config_file = private / "config.yaml"
-        self.scrubber = Scrubber(os.environ.get(name, "") for name in plan.secret_variables)
+        self.scrubber = Scrubber(
+            [*(os.environ.get(name, "") for name in plan.secret_variables), *secrets_in(plan.secret_paths)]
+        )
         self.console = Console(self.artifacts / CONSOLE_FILE, self.scrubber)
         self.environment = config.environment(plan, os.environ)
         if plan.fleet:

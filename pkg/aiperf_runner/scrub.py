@@ -2,9 +2,11 @@
 
 import base64
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
 # A shorter value cannot be told from ordinary text.
@@ -19,6 +21,32 @@ MAX_KEY_LENGTH = 64
 _NOT_IN_A_KEY = rb'(?![a-z0-9_]{0,%d}":)' % MAX_KEY_LENGTH
 _NEVER_SECRET = (b"true", b"false", b"null", b"warmup")
 _NUMBER = re.compile(rb"\d+(\.\d+)?")
+# Each line of a file is looked for in all that is uploaded. A larger one is data, such as prompts.
+MAX_FILE_BYTES = 32 * 2**10
+_SECRET_BYTES = 2**20  # the most that Kubernetes lets a Secret hold
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")  # public, and long
+_SETTING = re.compile(
+    r"""^[ \t]*(?:export )?[\w.-]+[ \t]*(?:=|: )[ \t]*["']?(.*?)["']?[ \t]*$""", re.MULTILINE
+)
+
+
+def secrets_in(paths: Iterable[str]) -> Iterator[str]:
+    """What the files at or under `paths` hold, and the value of each `NAME=VALUE` or `NAME: VALUE`."""
+    for file in (file for path in paths for file in _files(Path(path))):
+        with suppress(OSError), file.open(encoding="utf-8-sig", errors="surrogateescape") as opened:
+            text = _CERTIFICATE.sub("", opened.read(_SECRET_BYTES))
+            if len(text) > MAX_FILE_BYTES:
+                print(
+                    f"{file} is over {MAX_FILE_BYTES // 1024} KiB, so what it holds is not masked", flush=True
+                )
+            else:
+                yield from (text, *_SETTING.findall(text))
+
+
+def _files(path: Path) -> set[Path]:
+    """Each once, though the kubelet also links to them."""
+    found = [path, *(Path(folder, name) for folder, _, names in os.walk(path) for name in names)]
+    return {each.resolve() for each in found if os.path.isfile(each)}
 
 
 class Scrubber:

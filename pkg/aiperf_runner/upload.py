@@ -3,7 +3,10 @@
 import hashlib
 import http.client
 import json
+import ssl
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -22,6 +25,15 @@ class UploadError(Exception):
         self.permanent = status in (400, 409, 413)
 
 
+@lru_cache(maxsize=4)
+def trusting(authority: str) -> ssl.SSLContext:
+    """For every client of the service: its own CA, and the system's, in case a gateway stands before it."""
+    tls = ssl.create_default_context()
+    with suppress(ssl.SSLError, TypeError, ValueError):  # with none, or a damaged one, the handshake says so
+        tls.load_verify_locations(cadata=authority)
+    return tls
+
+
 @dataclass
 class _Sent:
     size: int = 0
@@ -29,6 +41,13 @@ class _Sent:
     # The size of a part whose fate is unknown. It is repeated exactly, so that parts never overlap.
     unconfirmed: int | None = None
     started: bool = False
+
+
+def connection_to(results: Results) -> http.client.HTTPConnection:
+    url = urlsplit(results.url)
+    if url.scheme == "https":
+        return http.client.HTTPSConnection(url.netloc, timeout=5, context=trusting(results.authority))
+    return http.client.HTTPConnection(url.netloc, timeout=5)
 
 
 class Uploader:
@@ -96,8 +115,7 @@ class Uploader:
     def _request(
         self, method: str, action: str, body: bytes, headers: dict[str, str], timeout: float = TIMEOUT
     ) -> None:
-        connect = http.client.HTTPSConnection if self._url.scheme == "https" else http.client.HTTPConnection
-        connection = connect(self._url.netloc, timeout=5)
+        connection = connection_to(self._results)
         try:
             token = Path(self._results.token_file).read_text().strip()  # the kubelet renews it
             connection.connect()

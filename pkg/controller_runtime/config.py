@@ -2,6 +2,7 @@
 
 import os
 import ssl
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import ip_address, ip_network
@@ -30,6 +31,8 @@ class ClusterConfig:
     tls_server_name: str | None = None
     proxy: str | None = field(default=None, repr=False)  # may hold a password
     client_certificate: tuple[bytes, bytes] | None = field(default=None, repr=False)  # and its key, as PEM
+    # Makes a `tls` that leaves that certificate out. The apiserver would go by it, and ignore a token.
+    tls_without_certificate: Callable[[], ssl.SSLContext] | None = field(default=None, repr=False)
 
 
 async def load_config(kubeconfig: str | Path | None = None, context: str | None = None) -> ClusterConfig:
@@ -44,7 +47,9 @@ async def load_config(kubeconfig: str | Path | None = None, context: str | None 
     file = Kubeconfig(str(kubeconfig or "~/.kube/config"), context)
     await file.authorization()  # a plugin may hand out a certificate, which the first connection needs
     name, proxy = file.cluster.get("tls-server-name"), proxy_for(file.host, file.cluster.get("proxy-url"))
-    return ClusterConfig(file.host, file.tls, file.authorization, file.namespace, name, proxy, file.key_pair)
+    return ClusterConfig(
+        file.host, file.tls, file.authorization, file.namespace, name, proxy, file.key_pair, file.new_tls
+    )
 
 
 def proxy_for(server: str, chosen: str | None = None) -> str | None:

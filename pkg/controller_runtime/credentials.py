@@ -61,12 +61,17 @@ class Kubeconfig(KubeConfigLoader):
             if user.safe_get("tokenFile"):
                 user.value.pop("token", None)  # the file is the one that gets renewed
             self._authority: bytes = self._pem(self._cluster, "certificate-authority")
-            self.tls: ssl.SSLContext = _trusting(self._authority)
-            if self.cluster.get("insecure-skip-tls-verify"):
-                self.tls.check_hostname, self.tls.verify_mode = False, ssl.CERT_NONE
+            self.tls: ssl.SSLContext = self.new_tls()
             if certificate := self._pem(user, "client-certificate"):
                 self.key_pair = certificate, self._pem(user, "client-key") or certificate
                 self._present(*self.key_pair)
+
+    def new_tls(self) -> ssl.SSLContext:
+        """Trusts the cluster, and shows no certificate."""
+        tls = _trusting(self._authority)
+        if self.cluster.get("insecure-skip-tls-verify"):
+            tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+        return tls
 
     async def authorization(self, *, refused: bool = False) -> str | None:
         self._refused = refused

@@ -5,6 +5,8 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 
+from aiperf_operator.api.names import RESULTS_TLS
+from aiperf_runner.upload import trusting
 from controller_runtime import Client, load_config
 from controller_runtime.envtest import ManagedProcess, free_port, port_is_open
 from controller_runtime.kinds import NAMESPACE
@@ -88,6 +90,12 @@ def open_store(namespace, logs):
             forward = port_forward(
                 SYSTEM, "deployment/aiperf-operator-results", port, logs / "results-forward.log"
             )
-            return StoredRuns(stack.enter_context(forward), namespace, token)
+            url = stack.enter_context(forward)
+            if port != 9443:
+                return StoredRuns(url, namespace, token)
+            authority = cluster.kubectl(
+                f"-n={SYSTEM}", "get", "cm", RESULTS_TLS, r"-ojsonpath={.data.ca\.crt}"
+            )
+            return StoredRuns(url.replace("http:", "https:"), namespace, token, trusting(authority))
 
         yield connect

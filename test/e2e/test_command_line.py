@@ -75,7 +75,8 @@ async def test_from_a_manifest_to_its_results(new_user, new_mock, jobs, login, l
         summary = json.loads((command.folder / "out/profile_export_aiperf.json").read_text())
         assert summary["request_count"]["avg"] == 40
         assert "Finished: 40 succeeded" in (await command("logs", "bench")).out
-        assert "may not get aiperfjobs" in (await stranger("results", "bench", code=1)).err
+        refusal = "--send-token" if login == "token" else "can bind you to the Role"
+        assert refusal in (await stranger("results", "bench", code=1)).err
 
         dashboard = await command.start("dashboard", "--no-browser")
         await dashboard.says("/ui/")

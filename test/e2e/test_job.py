@@ -73,8 +73,8 @@ async def test_the_server_gets_the_asked_load_and_the_figures_are_its_own(
         "--role=reader",
         f"--serviceaccount={namespace}:default",
     )
-    store = open_store(8080, cluster.kubectl(f"-n={namespace}", "create", "token", "default").strip())
-    assert call(store.url + status["resultsPath"])[0] == 401
+    store = open_store(9443, cluster.kubectl(f"-n={namespace}", "create", "token", "default").strip())
+    assert call(store.url + status["resultsPath"], tls=store.tls)[0] == 401
     record, files = store.record(), store.files()
     assert (record["verdict"]["phase"], record["partial"], record["engineVersion"]) == (
         "Completed",

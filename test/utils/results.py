@@ -6,13 +6,13 @@ import urllib.parse
 import urllib.request
 
 
-def call(url, token=None, method="GET", body=None, headers=None):
+def call(url, token=None, method="GET", body=None, headers=None, tls=None):
     """Returns the status and the body."""
     headers = {**(headers or {}), **({"Authorization": f"Bearer {token}"} if token else {})}
     data = json.dumps(body).encode() if isinstance(body, dict) else body
     try:
         with urllib.request.urlopen(
-            urllib.request.Request(url, data, headers, method=method), timeout=60
+            urllib.request.Request(url, data, headers, method=method), timeout=60, context=tls
         ) as reply:
             return reply.status, reply.read()
     except urllib.error.HTTPError as refusal:
@@ -21,12 +21,12 @@ def call(url, token=None, method="GET", body=None, headers=None):
 
 
 class StoredRuns:
-    def __init__(self, url, namespace, token=None):
-        self.url, self.token = url, token
+    def __init__(self, url, namespace, token=None, tls=None):
+        self.url, self.token, self.tls = url, token, tls
         self._base = f"{url}/api/v1/namespaces/{namespace}"
 
     def fetch(self, path):
-        status, body = call(f"{self._base}/{path}", self.token)
+        status, body = call(f"{self._base}/{path}", self.token, tls=self.tls)
         assert status == 200, body
         return body
 

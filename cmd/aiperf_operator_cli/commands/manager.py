@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -22,6 +23,7 @@ def command(
     results_token_file: Annotated[
         Path | None, typer.Option(help="Token for the results service, in place of the apiserver's.")
     ] = None,
+    operator_namespace: flags.OwnNamespace = None,
     results_wait_seconds: Annotated[
         float, typer.Option(min=0, help="How long a job waits for a full or unreachable store.")
     ] = 300,
@@ -53,6 +55,7 @@ def command(
     from aiperf_operator.controllers import operator
     from aiperf_operator.controllers.options import OperatorOptions
     from aiperf_operator.service.client import ResultsClient
+    from aiperf_operator.service.trust import published_authority
     from aiperf_operator.workload.options import WorkloadOptions
     from controller_runtime import LeaderElection, Manager, ManagerOptions
 
@@ -68,7 +71,10 @@ def command(
                 return f"Bearer {results_token_file.read_text().strip()}"
             return await manager.client.config.authorization()
 
-        results = ResultsClient(results_url, authorization) if results_url else None
+        authority = partial(
+            published_authority, manager.client, operator_namespace or manager.client.config.namespace
+        )
+        results = ResultsClient(results_url, authorization, authority) if results_url else None
         operator.setup(manager, OperatorOptions(workload, results, startup_grace_seconds))
 
     options = ManagerOptions(

@@ -5,6 +5,8 @@ import typer
 
 from aiperf_operator_cli import server_flags as flags
 
+LOOPBACK = ("127.0.0.1", "::1", "localhost")
+
 
 def command(
     store: Annotated[
@@ -13,7 +15,18 @@ def command(
     ],
     bind_address: Annotated[
         str, typer.Option(help="Serve the API here.", callback=flags.address_or_off)
-    ] = ":8080",
+    ] = ":9443",
+    tls: Annotated[
+        bool | None, typer.Option(help="Serve it over HTTPS. By default, on any address but loopback.")
+    ] = None,
+    operator_namespace: flags.OwnNamespace = None,
+    plain_upload_address: Annotated[
+        str | None,
+        typer.Option(
+            help="Take uploads over HTTP here, from jobs that 0.1.0 started. 0 is off.",
+            callback=flags.address_or_off,
+        ),
+    ] = "0",
     admin_port: Annotated[
         int,
         typer.Option(
@@ -44,18 +57,28 @@ def command(
     from aiperf_operator.compat.nvidia import routes as nvidia
     from aiperf_operator.service import server
     from aiperf_operator.store.bucket import StoreError
-    from controller_runtime import ManagerOptions
+    from controller_runtime import Manager, ManagerOptions
+    from controller_runtime.serving import parse_address
 
     admin_address = f"127.0.0.1:{admin_port}" if admin_port else None
-    settings = server.ServiceOptions(
-        store,
-        bind_address,
-        admin_address,
-        retention_days,
-        int(max_run_gib * 2**30),
-        nvidia.routes,
-        index_folder,
-    )
+    if not bind_address:
+        raise typer.BadParameter("the API cannot be turned off", param_hint="--bind-address")
+    is_secure = parse_address(bind_address)[0] not in LOOPBACK if tls is None else tls
+
+    def setup(manager: Manager) -> None:
+        settings = server.ServiceOptions(
+            store,
+            bind_address,
+            admin_address,
+            retention_days,
+            int(max_run_gib * 2**30),
+            nvidia.routes,
+            index_folder,
+            (operator_namespace or manager.client.config.namespace) if is_secure else None,
+            plain_upload_address,
+        )
+        server.setup(manager, settings)
+
     options = ManagerOptions(
         "aiperf-results",
         namespace or (),
@@ -65,6 +88,6 @@ def command(
         metrics_cert_folder=metrics_cert_path,
     )
     try:
-        flags.run_manager(kubeconfig, options, log_level, lambda manager: server.setup(manager, settings))
+        flags.run_manager(kubeconfig, options, log_level, setup)
     except StoreError as error:
         raise typer.BadParameter(str(error), param_hint="--store") from error

@@ -5,11 +5,11 @@ patches:
 - target: {kind: Deployment, name: aiperf-operator-(manager|results)}
   patch: |-
     - {op: add, path: /spec/template/spec/containers/0/args/-, value: --namespace=$(POD_NAMESPACE)}
-- target: {kind: ClusterRole, name: aiperf-operator-(manager|results)}
+- target: {kind: ClusterRole, name: aiperf-operator-(manager|results|commands)}
   options: {allowKindChange: true}
   patch: |-
     - {op: replace, path: /kind, value: Role}
-- target: {kind: ClusterRoleBinding, name: aiperf-operator-(manager|results)}
+- target: {kind: ClusterRoleBinding, name: aiperf-operator-(manager|results|commands)}
   options: {allowKindChange: true}
   patch: |-
     - {op: replace, path: /kind, value: RoleBinding}

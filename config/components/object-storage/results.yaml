@@ -12,6 +12,7 @@ spec:
           value: null
           valueFrom:
             secretKeyRef: {name: aiperf-operator-store, key: AIPERF_RESULTS_STORE}
+        - {name: AIPERF_RESULTS_INDEX, value: /tmp/index}  # outlives the container, though not the pod
         envFrom:
         - secretRef: {name: aiperf-operator-store}
         volumeMounts:

@@ -38,6 +38,11 @@ REPORT_METRICS_ANNOTATION = f"{GROUP}/report-metrics"
 UPLOAD_AUDIENCE = "aiperf-results-upload"  # of benchmark pods' tokens
 RESULTS_AUDIENCE = "aiperf-results"  # of tokens that are good for the results service alone
 
+RESULTS_SERVICE = "aiperf-operator-results"
+RESULTS_TLS = (
+    f"{RESULTS_SERVICE}-tls"  # a Secret with the key of its CA, and a ConfigMap with the certificate
+)
+
 NVIDIA_FINALIZER = f"{GROUP}/finalizer"
 
 

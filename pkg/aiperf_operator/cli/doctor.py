@@ -8,12 +8,14 @@ from typing import Literal
 
 from aiperf_operator.api import names
 from aiperf_operator.cli.connection.cluster import KINDS, Cluster, checked_name
+from aiperf_operator.cli.connection.credentials import read_public
 from aiperf_operator.cli.connection.results import Broken, Results
 from aiperf_operator.cli.errors import CommandError, ExitCode
 from aiperf_operator.cli.exit_codes import has_ended
 from aiperf_operator.cli.output.display import Sheet, Table, emit
 from aiperf_operator.cli.output.progress import counts, obstacle, stage
 from aiperf_operator.kinds import AIPERF_JOB, AIPERF_SWEEP
+from aiperf_operator.store.record import nearly_full
 from controller_runtime import Key, Kind, Object, Selection
 from controller_runtime.errors import Forbidden, NotFound
 from controller_runtime.kinds import CORE_EVENT, LEASE, POD
@@ -72,7 +74,9 @@ async def _cluster(cluster: Cluster) -> AsyncIterator[Check]:
 async def _manager(cluster: Cluster) -> Check:
     namespace = checked_name(cluster.target.operator_namespace)
     try:
-        lease = (await cluster.client.get(LEASE, Key(namespace, LEASE_NAME)))["spec"]
+        lease = (await read_public(cluster, lambda client: client.get(LEASE, Key(namespace, LEASE_NAME))))[
+            "spec"
+        ]
     except (Forbidden, NotFound):
         cause = (
             f"no Lease {LEASE_NAME} is to be seen in {namespace}; if it runs elsewhere, "
@@ -106,14 +110,16 @@ async def _rights(cluster: Cluster) -> Check:
 async def _results(cluster: Cluster) -> Check:
     try:
         async with Results(cluster) as results:
-            room = (await results.json("/api/v1/store"))["roomBytes"]
+            store = await results.json("/api/v1/store")
             await results.runs("aiperfjobs", "doctor")  # any name shows whether it accepts this user
     except Broken as error:
         return Check("results", "problem", f"no job will start: {error}")
     except CommandError as error:  # an installation may have none
         return Check("results", "warning", str(error))
-    if not room:
+    if not (room := store["roomBytes"]):
         return Check("results", "problem", "no job will start: the store is full; enlarge its volume")
+    if warning := nearly_full(store.get("usedShare")):
+        return Check("results", "warning", f"you may read results; {warning}")
     state: Literal["ok", "warning"] = "ok" if room >= LOW_ROOM_BYTES else "warning"
     return Check("results", state, f"you may read results; a run may store {room / 2**30:.1f} GiB")
 

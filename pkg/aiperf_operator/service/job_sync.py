@@ -13,7 +13,7 @@ from aiperf_operator.model.server import server_from_json
 from aiperf_operator.service.progress import Progress
 from aiperf_operator.store.bucket import StoreError
 from aiperf_operator.store.query import Query
-from aiperf_operator.store.record import RunEntry, RunKey, RunRecord, Selector, Verdict
+from aiperf_operator.store.record import RunEntry, RunKey, RunRecord, Selector, Verdict, nearly_full
 from aiperf_operator.store.runs import RunStore
 from controller_runtime import Key, Manager, Object, Rule
 from controller_runtime.errors import NotFound
@@ -123,6 +123,8 @@ class JobSync:
             await self._store.checked.wait()
             try:
                 await self._store.expire([job["baseline"] for job in self.jobs.all() if job["baseline"]])
+                if warning := nearly_full(self._store.used_share()):
+                    log.warning("The store is filling up", advice=warning)
             except (StoreError, FileNotFoundError) as error:
                 log.error("Cannot use the store", error=str(error))
                 await asyncio.sleep(STORE_RETRY_SECONDS)

@@ -13,9 +13,11 @@ from aiohttp.typedefs import Handler
 from prometheus_client import Gauge
 from pydantic import ValidationError
 
+from aiperf_operator.api.names import RESULTS_TLS
 from aiperf_operator.service import dashboard
 from aiperf_operator.service.access import Access
 from aiperf_operator.service.baselines import Baselines
+from aiperf_operator.service.certificates import Certificates
 from aiperf_operator.service.job_sync import JobSync
 from aiperf_operator.service.reads import Reads
 from aiperf_operator.service.uploads import Uploads
@@ -43,6 +45,8 @@ class ServiceOptions:
     max_run_bytes: int
     admin_routes: Callable[[RunStore], list[web.RouteDef]]  # of other clients
     index_folder: Path | None = None  # by default on the volume; for a bucket, temporary
+    tls_namespace: str | None = None  # where its Secret and ConfigMap are; None serves plain HTTP
+    plain_upload_address: str | None = None  # for the pods that 0.1.0 started, which know no TLS
 
 
 def setup(manager: Manager, options: ServiceOptions) -> None:
@@ -62,12 +66,21 @@ def setup(manager: Manager, options: ServiceOptions) -> None:
     if options.admin_address:
         routes = reading(Access(None)) + options.admin_routes(store)
         apps[options.admin_address] = _app(store, routes)
+    if options.plain_upload_address:
+        elsewhere = web.route("*", "/{path:.*}", _refuse_plain_http)
+        apps[options.plain_upload_address] = _app(store, [*uploads.pod_routes(), elsewhere])
+    certificates = Certificates(manager.client, options.tls_namespace) if options.tls_namespace else None
+    if certificates:
+        manager.add(certificates.keep_renewed)
     listening = asyncio.Event()
 
     async def listen() -> None:
         async with AsyncExitStack() as servers:
+            if certificates:
+                await certificates.ready.wait()
             for address, app in apps.items():
-                await servers.enter_async_context(serve(app, address))
+                tls = certificates.context if certificates and address == options.address else None
+                await servers.enter_async_context(serve(app, address, tls))
             listening.set()
             await asyncio.Future()
 
@@ -75,6 +88,13 @@ def setup(manager: Manager, options: ServiceOptions) -> None:
     # Ready even while the store fails, so that callers learn why.
     manager.readiness_checks.append(lambda: None if listening.is_set() else "not listening yet")
     _add_metrics(manager, bucket, store)
+
+
+async def _refuse_plain_http(_: web.Request) -> web.Response:
+    raise web.HTTPGone(
+        text="this port only takes the uploads of jobs that started before the upgrade; use HTTPS on port "
+        f"9443, and trust the certificate in the ConfigMap {RESULTS_TLS}"
+    )
 
 
 def _app(store: RunStore, routes: list[web.RouteDef]) -> web.Application:

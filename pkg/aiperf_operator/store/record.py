@@ -24,6 +24,7 @@ from aiperf_runner.measure.figures import Figures, Steady
 DAY = 86_400
 MIB = 2**20
 MAX_FILES = 10_000
+NEARLY_FULL = 0.8  # also in config/prometheus/alerts.yaml
 PASSED = ("Completed", "Succeeded")
 AGGREGATE = "aggregate.json"  # the main file of a sweep
 
@@ -33,6 +34,15 @@ def no_room(needed: int, room: int) -> str:
         f"the results store has room for {room // MIB} MiB and about {math.ceil(needed / MIB)} MiB "
         "are needed; "
         "enlarge its volume, let runs expire sooner, or raise its --max-run-gib"
+    )
+
+
+def nearly_full(used_share: float | None) -> str | None:
+    if used_share is None or used_share < NEARLY_FULL:
+        return None
+    return (
+        f"the results volume is {used_share:.0%} full, and no job starts once it is; "
+        "enlarge it, delete runs, or give the results service --retention-days"
     )
 
 

@@ -14,3 +14,4 @@ class WorkloadOptions:
     # None leaves it to the cluster, as OpenShift requires.
     pod_uid: int | None = 1000
     use_jobset: bool = False
+    results_authority: str = ""  # the certificate of the results service's CA, as PEM

@@ -31,6 +31,26 @@ def grace_seconds(spec: Object) -> int:
     return int((spec.get("podTemplate") or {}).get("terminationGracePeriodSeconds", GRACE_SECONDS))
 
 
+def secret_paths(spec: AIPerfJobSpec) -> list[str]:
+    """Where the container has a volume that holds credentials."""
+    template = spec.pod_template
+    extra = template.extra_pod_spec.get("volumes")
+    volumes = [*template.volumes, *(extra if isinstance(extra, list) else ())]
+    names = [volume.get("name") for volume in volumes if _holds_secrets(volume)]
+    return [str(mount.get("mountPath")) for mount in template.volume_mounts if mount.get("name") in names]
+
+
+def _holds_secrets(volume: object) -> bool:
+    match volume:
+        case {"secret": dict()} | {"serviceAccountToken": dict()}:
+            return True
+        case {"csi": {"driver": str(driver)}}:
+            return driver.startswith("secrets-store")
+        case {"projected": {"sources": list(sources)}}:
+            return any(map(_holds_secrets, sources))
+    return False
+
+
 def pod_template(
     spec: AIPerfJobSpec,
     options: WorkloadOptions,

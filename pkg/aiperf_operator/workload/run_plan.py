@@ -5,7 +5,7 @@ from aiperf_operator.api.names import REPORT_METRICS_ANNOTATION, run_epoch
 from aiperf_operator.api.phases import Phase
 from aiperf_operator.api.resolve import ResolvedJob
 from aiperf_operator.workload.options import WorkloadOptions
-from aiperf_operator.workload.pod import TOKEN_FILE, grace_seconds
+from aiperf_operator.workload.pod import TOKEN_FILE, grace_seconds, secret_paths
 from aiperf_operator.workload.prompts import Prompts
 from aiperf_operator.workload.sizing import Sizing, peak_rate
 from aiperf_runner import plan
@@ -37,7 +37,9 @@ def run_plan(
     results = fleet = None
     if options.results_url:
         waits = options.results_wait_seconds, UPLOAD_WAIT_SECONDS
-        results = plan.Results(options.results_url, TOKEN_FILE, sizing.results_bytes, *waits)
+        results = plan.Results(
+            options.results_url, TOKEN_FILE, sizing.results_bytes, *waits, options.results_authority
+        )
     if sizing.worker_pods:
         fleet = plan.Fleet(leader_host, sizing.worker_pods, sizing.workers_per_pod, sizing.processors_per_pod)
     engine_wait = resolved.benchmark.endpoint.wait_for_model_timeout
@@ -61,6 +63,7 @@ def run_plan(
             for variable in spec.pod_template.env
             if isinstance(source := variable.get("valueFrom"), dict) and "secretKeyRef" in source
         ],
+        secret_paths=secret_paths(spec),
         prompts_are_marked=prompts.marked,
         fresh_seed=prompts.fresh,
         exact_lengths=_lengths_are_exact(resolved.benchmark),

@@ -1,6 +1,7 @@
 """The engine's config file and environment."""
 
 import copy
+import importlib.util
 import json
 import math
 import re
@@ -39,7 +40,7 @@ def environment(plan: Plan, inherited: Mapping[str, str]) -> dict[str, str]:
         result[name] = result[name].rstrip(
             "\r\n"
         )  # `echo key | base64` leaves one, and no header may hold it
-    if plan.digest_latencies:
+    if plan.digest_latencies and importlib.util.find_spec("crick"):  # optional after AIPerf 0.13.0
         result.setdefault("AIPERF_METRICS_LIST_BACKEND", "tdigest")
     # Without these the engine never tries the Kubernetes API, for which the pod has no token.
     for name in ("KUBERNETES_SERVICE_HOST", "AIPERF_JOB_ID"):
@@ -60,7 +61,8 @@ def prepare(plan: Plan, variables: Mapping[str, str], artifacts: Path) -> Config
     # The verdict needs both files, whether or not the user wants them kept.
     benchmark.setdefault("artifacts", {}).update(dir=str(artifacts), summary=["json"], records=["jsonl"])
     scraping = benchmark.get("serverMetrics")
-    if plan.secret_variables and isinstance(scraping, dict) and isinstance(scraping.get("formats"), list):
+    has_secrets = plan.secret_variables or plan.secret_paths
+    if has_secrets and isinstance(scraping, dict) and isinstance(scraping.get("formats"), list):
         # Parquet holds the whole config, encoded so that no secret in it could be masked.
         scraping["formats"] = list(
             dict.fromkeys("jsonl" if str(each).lower() == "parquet" else each for each in scraping["formats"])

@@ -66,6 +66,8 @@ async def test_a_sweeps_stored_result_is_the_one_that_run_printed(command, serve
     assert "11.00 ±12.71" in run.out  # Student's t for one degree of freedom, times a standard error of 1
     assert stored.out == run.out
     assert "nothing is stored of bench-v00-t1" in stored.err
+    command.env["PYTHONIOENCODING"] = "ascii"
+    assert "11.00 +/-12.71" in (await command("results", "bench", "-dout", "--results-url", service.url)).out
     assert (command.folder / "out/aggregate.csv").exists()
 
 
@@ -124,7 +126,7 @@ async def test_doctor_fails_when_the_results_service_has_no_pod(command, client,
     assert await state(0) == "warning"  # an installation with no storage
     metadata = {"namespace": namespace, "name": "aiperf-operator-results"}
     service = await client.create(
-        SERVICE, {"metadata": metadata, "spec": {"ports": [{"name": "http", "port": 80}]}}
+        SERVICE, {"metadata": metadata, "spec": {"ports": [{"name": "https", "port": 80}]}}
     )
     await client.create(ENDPOINTS, {"metadata": metadata})
     assert await state(1) == "problem"

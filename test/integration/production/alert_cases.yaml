@@ -10,8 +10,8 @@ tests:
   - {series: 'controller_runtime_reconcile_errors_total{job="aiperf-operator-manager-metrics",controller="c"}', values: 0+5x60}
   - {series: 'workqueue_longest_running_processor_seconds{job="another-operator",controller="c"}', values: 900x60}
   - {series: 'up{job="aiperf-operator-results-metrics"}', values: 1x13 0 1x45}
-  - {series: aiperf_results_free_bytes, values: 20x60}
-  - {series: aiperf_results_stored_bytes, values: 80x60}
+  - {series: aiperf_results_free_bytes, values: 25x60}
+  - {series: aiperf_results_stored_bytes, values: 75x60}
   - {series: 'aiperf_jobs_blocked{resource_namespace="team",reason="Unschedulable"}', values: _x30 1x29}
   - {series: 'aiperf_job_failures_total{reason="Evicted"}', values: 90x30 92x29}
   promql_expr_test:
@@ -25,8 +25,8 @@ tests:
   - {series: 'controller_runtime_reconcile_errors_total{job="aiperf-operator-manager-metrics",controller="c"}', values: 0+20x60}
   - {series: 'workqueue_longest_running_processor_seconds{job="aiperf-operator-results-metrics",controller="c"}', values: 0+60x60}
   - {series: 'up{job="aiperf-operator-results-metrics"}', values: 0x60}
-  - {series: aiperf_results_free_bytes, values: 5x60}
-  - {series: aiperf_results_stored_bytes, values: 95x60}
+  - {series: aiperf_results_free_bytes, values: 15x60}
+  - {series: aiperf_results_stored_bytes, values: 85x60}
   - {series: 'aiperf_jobs_blocked{resource_namespace="team",reason="Unschedulable"}', values: 1x60}
   - {series: 'aiperf_job_failures_total{reason="Evicted"}', values: 0x30 6x29}
   promql_expr_test:

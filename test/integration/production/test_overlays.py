@@ -42,7 +42,7 @@ def install(apiserver, namespace):
         def apply(overlay, *flags):
             manifests = deploy.render(overlay)
             home = manifests[-1]["metadata"].get("namespace", namespace)
-            removable = (each for each in manifests if each["kind"] not in deploy.KEPT_BY_UNDEPLOY)
+            removable = (each for each in manifests if not deploy.is_kept(each))
             stream = "\n".join(map(json.dumps, removable))
             stack.callback(
                 apiserver.kubectl, f"-n={home}", "delete", "--ignore-not-found", "-f-", stdin=stream
@@ -125,8 +125,16 @@ async def test_its_processes_launch_a_job(install, run_pod, jobs, name, tmp_path
         if name == "object-storage":  # what its Secret would hold
             bucket = request.getfixturevalue("s3").settings
             store = {"AIPERF_RESULTS_STORE": bucket["store"], **bucket["env"]}
-        run_pod(home, RESULTS, f"--bind-address=127.0.0.1:{port}", "--admin-port=0", **store)
-    url = f"http://127.0.0.1:{port}"
+        run_pod(
+            home,
+            RESULTS,
+            f"--bind-address=127.0.0.1:{port}",
+            "--admin-port=0",
+            "--plain-upload-address=0",
+            "--tls",
+            **store,
+        )
+    url = f"https://127.0.0.1:{port}"
     run_pod(home, MANAGER, f"--leader-election-namespace={home}", AIPERF_OPERATOR_RESULTS_URL=url)
 
     await jobs.create(job_spec())
@@ -169,7 +177,7 @@ def test_all_components_combine_for_one_who_owns_just_a_namespace(
 
 
 @pytest.mark.pre_merge
-def test_neither_account_can_read_secrets_or_enter_pods(apiserver, install):
+def test_neither_account_can_read_others_secrets_or_enter_pods(apiserver, install):
     home = install(OVERLAYS["default"])
     for account in (MANAGER, RESULTS):
         user = f"system:serviceaccount:{home}:{account}"
@@ -179,7 +187,17 @@ def test_neither_account_can_read_secrets_or_enter_pods(apiserver, install):
 
 
 @pytest.mark.pre_merge
+@pytest.mark.parametrize("name", OVERLAYS)
+def test_no_binding_is_one_that_hardened_gke_refuses(name):
+    subjects = {
+        subject["name"] for each in deploy.render(OVERLAYS[name]) for subject in each.get("subjects", ())
+    }
+    assert subjects
+    assert not subjects & {"system:authenticated", "system:unauthenticated", "system:anonymous"}
+
+
+@pytest.mark.pre_merge
 def test_gitops_tools_are_told_to_keep_what_undeploy_keeps():
     for each in deploy.render(OVERLAYS["default"]):
         prune = each["metadata"].get("annotations", {}).get("kustomize.toolkit.fluxcd.io/prune")
-        assert (prune == "disabled") == (each["kind"] in deploy.KEPT_BY_UNDEPLOY)
+        assert (prune == "disabled") == deploy.is_kept(each)

@@ -1,15 +1,18 @@
 """A user's client of the results service, through the apiserver's service proxy or at a given URL."""
 
 import hashlib
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
-from typing import Any, Self, cast
+import io
+import ssl
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from typing import Any, NamedTuple, Self, cast
 from urllib.parse import quote
 
 import aiohttp
 import orjson
 from yarl import URL
 
+from aiperf_operator.api.names import RESULTS_SERVICE
 from aiperf_operator.cli.connection.cluster import (
     Cluster,
     Denied,
@@ -18,15 +21,23 @@ from aiperf_operator.cli.connection.cluster import (
     of_each_kind,
     parse_reference,
 )
-from aiperf_operator.cli.connection.credentials import Credentials
+from aiperf_operator.cli.connection.credentials import (
+    NO_CREDENTIAL,
+    Credentials,
+    as_service_account,
+    read_public,
+)
 from aiperf_operator.cli.errors import CommandError, ExitCode
 from aiperf_operator.service import certificate_proof
 from aiperf_operator.service.access import CREDENTIAL_HEADER
+from aiperf_operator.service.trust import published_authority
 from aiperf_operator.store.record import Plural, RunEntry, RunRecord, StoredFile
+from aiperf_runner.upload import trusting
 from controller_runtime import Kind
+from controller_runtime.errors import Forbidden
 from controller_runtime.transport import cause_of
 
-SERVICE = "aiperf-operator-results:http"
+SERVICE = f"https:{RESULTS_SERVICE}:https"
 SWEEP_READS = 5
 TIMEOUT = aiohttp.ClientTimeout(connect=10, sock_read=300)
 
@@ -42,6 +53,14 @@ class Broken(CommandError):
     """The service is installed, and does not work."""
 
 
+class _Request(NamedTuple):
+    method: str
+    path: str
+    namespace: str
+    body: bytes | None = None
+    headers: Mapping[str, str] = {}
+
+
 class Results:
     """Use with `async with`. Every failure is a CommandError."""
 
@@ -50,17 +69,23 @@ class Results:
         self._credentials = Credentials(cluster)
         config, target = cluster.client.config, cluster.target
         self._proxied = not target.results_url
+        self._apiserver = config  # or else as a ServiceAccount, if the user may not pass its proxy
+        self._tls: ssl.SSLContext | bool = True  # with a given URL
+        namespace = checked_name(target.operator_namespace)
         if target.results_url:
             self.url = _checked_url(target.results_url)
-            self._session = aiohttp.ClientSession(timeout=TIMEOUT)
         else:
-            namespace = checked_name(target.operator_namespace)
             self.url = f"{config.url.rstrip('/')}/api/v1/namespaces/{namespace}/services/{SERVICE}/proxy"
-            self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(ssl=config.tls), proxy=config.proxy, timeout=TIMEOUT
-            )
 
     async def __aenter__(self) -> Self:
+        if not self._proxied and self.url.startswith("https:"):
+            namespace = self._cluster.target.operator_namespace
+            with suppress(Forbidden):  # the system's authorities may do, as for a gateway
+                self._tls = trusting(
+                    await read_public(self._cluster, lambda client: published_authority(client, namespace))
+                )
+        proxy = self._apiserver.proxy if self._proxied else None
+        self._session = aiohttp.ClientSession(proxy=proxy, timeout=TIMEOUT)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -129,42 +154,61 @@ class Results:
 
     async def json(self, path: str) -> Any:
         async with self._get(path) as reply:
-            try:
-                return orjson.loads(await reply.read())
-            except orjson.JSONDecodeError as error:
-                raise CommandError(f"{self.url} does not answer like the results service") from error
+            return await self._parsed(reply)
+
+    async def send(self, method: str, path: str, body: bytes = b"", headers: Mapping[str, str] = {}) -> Any:
+        """A POST or a PUT, with a credential that may create and patch. Returns the reply's JSON."""
+        async with self._exchange(_Request(method, path, self._cluster.namespace, body, headers)) as reply:
+            if reply.status != 200:
+                raise await self._refusal(reply)
+            return await self._parsed(reply)
+
+    def open(
+        self, path: str, namespace: str | None = None
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        """The reply to a GET, whatever its status. `path` is percent-encoded, and is about `namespace`."""
+        return self._exchange(_Request("GET", path, namespace or self._cluster.namespace))
 
     @asynccontextmanager
-    async def open(self, path: str, namespace: str | None = None) -> AsyncIterator[aiohttp.ClientResponse]:
-        """The reply to a GET, whatever its status. `path` is percent-encoded, and is about `namespace`."""
-        namespace = namespace or self._cluster.namespace
+    async def _exchange(self, request: _Request) -> AsyncIterator[aiohttp.ClientResponse]:
         try:
-            credential = await self._credentials.header(namespace)
-            reply = await self._send(path, credential)
-            if reply.status == 401 and credential and credential.startswith(certificate_proof.SCHEME):
+            reply = await self._send(request)
+            is_stopped = reply.status == 403 and self._is_apiservers(reply)
+            if is_stopped and (account := await as_service_account(self._cluster)):
+                reply.release()
+                self._apiserver = account
+                reply = await self._send(request)
+            shown = reply.request_info.headers.get(CREDENTIAL_HEADER, "")
+            if reply.status == 401 and shown.startswith(certificate_proof.SCHEME):
                 others = Credentials(self._cluster)
                 others.drop_certificate()
-                if credential := await others.header(namespace):
+                if await others.header(request.namespace, writes=request.method != "GET"):
                     reply.release()
                     self._credentials = others
-                    reply = await self._send(path, credential)
+                    reply = await self._send(request)
             async with reply:
+                if reply.status == 401 and not shown and not self._is_apiservers(reply):
+                    raise Denied(NO_CREDENTIAL)
                 yield reply
         except (aiohttp.ClientError, TimeoutError) as error:
             raise CommandError(
                 f"cannot read from the results service at {self.url}: {cause_of(error)}"
             ) from error
 
-    async def _send(self, path: str, credential: str | None) -> aiohttp.ClientResponse:
-        config = self._cluster.client.config
-        headers = {CREDENTIAL_HEADER: credential} if credential else {}
-        if self._proxied and (own := await config.authorization()):
+    async def _send(self, request: _Request) -> aiohttp.ClientResponse:
+        headers, apiserver = dict(request.headers), self._apiserver
+        if credential := await self._credentials.header(request.namespace, writes=request.method != "GET"):
+            headers[CREDENTIAL_HEADER] = credential
+        if self._proxied and (own := await apiserver.authorization()):
             headers["Authorization"] = own  # for the apiserver, which does not pass it on
-        return await self._session.get(
-            URL(self.url + path, encoded=True),
+        return await self._session.request(
+            request.method,
+            URL(self.url + request.path, encoded=True),
+            data=None if request.body is None else io.BytesIO(request.body),
             headers=headers,
             allow_redirects=False,  # the credential goes nowhere else
-            server_hostname=config.tls_server_name if self._proxied else None,
+            ssl=apiserver.tls if self._proxied else self._tls,
+            server_hostname=apiserver.tls_server_name if self._proxied else None,
         )
 
     @asynccontextmanager
@@ -174,14 +218,24 @@ class Results:
                 raise await self._refusal(reply)
             yield reply
 
+    async def _parsed(self, reply: aiohttp.ClientResponse) -> Any:
+        try:
+            return orjson.loads(await reply.read())
+        except orjson.JSONDecodeError as error:
+            raise CommandError(f"{self.url} does not answer like the results service") from error
+
+    def _is_apiservers(self, refusal: aiohttp.ClientResponse) -> bool:
+        return self._proxied and refusal.content_type == "application/json"  # the service's own are text
+
     async def _refusal(self, reply: aiohttp.ClientResponse) -> CommandError:
         body, error = await reply.read(), Broken if reply.status >= 500 else CommandError
-        if self._proxied and reply.content_type == "application/json":  # the service's own errors are text
+        if self._is_apiservers(reply):
+            namespace = self._cluster.target.operator_namespace
+            binding = f"An administrator can bind you to the Role {RESULTS_SERVICE}-proxy. "
             return error(
                 "cannot reach the results service through the apiserver: "
-                f"{orjson.loads(body).get('message')}. "
-                f"If it is not in the namespace {self._cluster.target.operator_namespace}, "
-                "give --operator-namespace or --results-url"
+                f"{orjson.loads(body).get('message')}. {binding if reply.status == 403 else ''}"
+                f"If it is not in the namespace {namespace}, give --operator-namespace or --results-url"
             )
         message = (
             f"the results service answered {reply.status}: {body[:500].decode(errors='replace').strip()}"

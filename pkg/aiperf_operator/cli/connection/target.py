@@ -13,3 +13,4 @@ class Target:
     kubeconfig: Path | None = None
     results_url: str | None = None
     operator_namespace: str = "aiperf-system"
+    send_token: bool = False  # the user's own, to the results service

@@ -1,5 +1,6 @@
-"""Runs AIPerfJobs. Only `reconciler`, `monitor`, `observer`, `launch` and `kueue` do I/O."""
+"""Runs AIPerfJobs. Only `reconciler`, `monitor`, `observer`, `launch`, `kueue` and `last_word` do I/O."""
 
+from aiperf_operator.controllers.job.last_word import LastWords
 from aiperf_operator.controllers.job.monitor import Monitor
 from aiperf_operator.controllers.job.reconciler import JobReconciler
 from aiperf_operator.controllers.job.state import Job
@@ -17,6 +18,8 @@ def setup(manager: Manager, stores: Stores, options: OperatorOptions) -> None:
     jobs = manager.controller("aiperfjob", typed(stores.jobs, Job, reconciler.reconcile), workers=WORKERS)
     keep_deadlines = typed(stores.jobs, Job, Monitor(manager, stores).reconcile)
     monitor = manager.controller("aiperfjob-monitor", keep_deadlines, workers=WORKERS)
+    if options.results:
+        LastWords(manager, stores.jobs, options.results)
     jobs.watches_channel(reconciler.wake)
     for controller in (jobs, monitor):
         controller.for_(stores.jobs)

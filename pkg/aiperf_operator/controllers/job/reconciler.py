@@ -8,7 +8,7 @@ import structlog
 from aiperf_operator.api.base import parse
 from aiperf_operator.api.baseline import GateStatus
 from aiperf_operator.api.job_status import TERMINAL_PHASES, AIPerfJobStatus
-from aiperf_operator.api.resolve import has_templates, resolve_job
+from aiperf_operator.api.resolve import Note, has_templates, resolve_job
 from aiperf_operator.api.server import ServerSpec
 from aiperf_operator.compat.nvidia import leftovers as nvidia
 from aiperf_operator.controllers.background import Background
@@ -164,14 +164,15 @@ class JobReconciler:
             found = replace(found, server=status.server)  # so that the price is that of the recorded server
         elif setback := reason_to_wait(resolved.spec, found):
             return setback
-        retry, options = status.retries or 0, self._options.workload
+        authority = await results.authority() if results else ""
+        retry, options = status.retries or 0, replace(self._options.workload, results_authority=authority)
         rendering = render(
             job.stored, resolved, status.spec_hash, retry, options, found.server, replicas_of(found.pods)
         )
         if status.workload:  # only its release is left
             return rendering
-        if results:
-            await results.check_room(rendering.sizing.results_bytes)
+        if results and (warning := await results.check_room(rendering.sizing.results_bytes, authority)):
+            rendering = replace(rendering, notes=[*rendering.notes, Note("StoreNearlyFull", warning)])
         if (gate := Gate.of(AIPERF_JOB, job.stored, results)) and (refusal := await gate.refusal()):
             return Ending(refusal.verdict, refusal.message)
         return rendering

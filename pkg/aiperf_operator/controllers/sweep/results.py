@@ -132,9 +132,7 @@ class ResultsWork:
             assert self.client is not None
             files = await in_thread(lambda: export_files(_whole(sweep, snapshot, ending)))
             try:
-                await self.client.store_sweep(
-                    sweep["metadata"], files, sweep["spec"].get("resultsTtlDays"), verdict
-                )
+                await self.client.store_sweep(sweep["metadata"], files, verdict)
             except ResultsUnavailable as error:
                 if ending:
                     raise

@@ -17,7 +17,7 @@ from aiperf_operator.model.run import Run
 from aiperf_runner.measure.activity import Activity, Reading, find_activity
 from aiperf_runner.measure.compute import measure, whole_spans
 from aiperf_runner.measure.figures import Steady
-from aiperf_runner.measure.requests import EDGE_GAPS, Ending
+from aiperf_runner.measure.requests import EDGE_GAPS, Ending, RequestTable
 from aiperf_runner.measure.window import Load, Pacing, find_window
 from hack.bench.virtual_job import table_of
 from hack.mock_server import virtual
@@ -39,6 +39,7 @@ class Case:
     is_cut_off: bool = False  # by a duration with no grace period, so that there is no drain
     delay: float = 0  # in a gateway, before each request reaches the server
     seed: int = 0
+    requests: float = math.inf  # of each replica
 
 
 def draw_case(seed: int) -> Case:
@@ -93,7 +94,8 @@ def _scraped(case: Case, replica: int, readings: list[Reading]) -> Iterator[tupl
     """
     seed = case.seed * 10 + replica
     load = case.loads[replica]
-    run = virtual.Run(case.server, case.workload, load, seconds=case.seconds, noise=case.noise, seed=seed)
+    stop = {"seconds": case.seconds, "requests": case.requests}
+    run = virtual.Run(case.server, case.workload, load, **stop, noise=case.noise, seed=seed)
     scheduler, end_step, random = run.scheduler, run.scheduler.end_step, Random(seed)
     due, ended, ended_seconds = 0.0, 0, 0.0
     step_ends = [0.0]
@@ -119,10 +121,14 @@ def _scraped(case: Case, replica: int, readings: list[Reading]) -> Iterator[tupl
         head = step_ends[min(first + EDGE_GAPS, len(step_ends) - 1)] - request.first_token
         tail = request.ended - step_ends[max(len(step_ends) - 1 - EDGE_GAPS, first)]
         yield replace(request, sent=request.sent - case.delay), head, tail
-    read_until(case.seconds)
+    read_until(case.seconds if math.isfinite(case.seconds) else run.now)
 
 
 def observe(case: Case) -> tuple[Run, Activity]:
+    return watch(case)[1:]
+
+
+def watch(case: Case) -> tuple[RequestTable, Run, Activity]:
     readings: list[list[Reading]] = [[] for _ in case.loads]
     requests = [each for number, into in enumerate(readings) for each in _scraped(case, number, into)]
     table = table_of((request for request, _, _ in requests), case.seconds if case.is_cut_off else None)
@@ -137,7 +143,7 @@ def observe(case: Case) -> tuple[Run, Activity]:
     steady = Steady(span.start, span.end, measure(table, [span])) if (span := window.span) else None
     sent = Activity.from_json(replace(seen, engine="vllm", keeps_connections=True).to_json())
     assert sent
-    return Run(summary=measure(table, whole_spans(table)), steady=steady), sent
+    return table, Run(summary=measure(table, whole_spans(table)), steady=steady), sent
 
 
 def named(case: Case) -> Bottleneck:

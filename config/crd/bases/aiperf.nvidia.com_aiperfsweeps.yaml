@@ -672,7 +672,7 @@ spec:
                         description: 'With no such run, pass, and so become the baseline. Default: false.'
                         type: boolean
               server:
-                description: Where the server's pods are, and whether to wait for its rollout.
+                description: Where the server's pods are, or a workload to copy and tune.
                 type: object
                 properties:
                   selector:
@@ -697,9 +697,204 @@ spec:
                     type: number
                     minimum: 0
                     exclusiveMinimum: true
+                  copyOf:
+                    description: Measure copies of this workload, and send the live one no load.
+                    type: object
+                    required:
+                    - kind
+                    - name
+                    properties:
+                      kind:
+                        description: The workload's kind.
+                        enum:
+                        - Deployment
+                        - StatefulSet
+                        type: string
+                      name:
+                        description: Its name, in the sweep's namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      container:
+                        description: The container that serves, if that cannot be told.
+                        minLength: 1
+                        type: string
+                  tune:
+                    description: Settings to find the best values of.
+                    maxItems: 8
+                    minItems: 1
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - values
+                      properties:
+                        arg:
+                          description: A flag of the server. The value true adds it bare, and false removes it.
+                          maxLength: 128
+                          pattern: ^--?[A-Za-z][A-Za-z0-9_.-]*$
+                          type: string
+                        env:
+                          description: A variable of the server's container.
+                          maxLength: 128
+                          pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                          type: string
+                        image:
+                          description: The server's image, in which $value stands for each value.
+                          type: string
+                        patch:
+                          description: A strategic merge patch of the workload, under spec.template.spec. In it, $value stands for each value.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        values:
+                          description: The values to try.
+                          maxItems: 32
+                          minItems: 1
+                          type: array
+                          items:
+                            x-kubernetes-preserve-unknown-fields: true
+                        name:
+                          description: What results call this setting. By default the flag or the variable.
+                          maxLength: 63
+                          pattern: ^[A-Za-z0-9][A-Za-z0-9_.-]*$
+                          type: string
+                  variants:
+                    description: Named alternatives to compare, in place of tune.
+                    maxItems: 32
+                    minItems: 1
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - name
+                      properties:
+                        name:
+                          description: What results call it.
+                          maxLength: 63
+                          pattern: ^[A-Za-z0-9][A-Za-z0-9_.-]*$
+                          type: string
+                        copyOf:
+                          description: Another workload to start from, such as another engine's.
+                          type: object
+                          required:
+                          - kind
+                          - name
+                          properties:
+                            kind:
+                              description: The workload's kind.
+                              enum:
+                              - Deployment
+                              - StatefulSet
+                              type: string
+                            name:
+                              description: Its name, in the sweep's namespace.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                              type: string
+                            container:
+                              description: The container that serves, if that cannot be told.
+                              minLength: 1
+                              type: string
+                        args:
+                          description: Flags, and the value of each.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        env:
+                          description: Variables, and the value of each.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        image:
+                          description: The server's image.
+                          minLength: 1
+                          type: string
+                        patch:
+                          description: A strategic merge patch of the workload, under spec.template.spec.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        port:
+                          description: The port on which it serves, if that cannot be told.
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                        cost:
+                          description: Its price, if that is not spec.cost, as on another kind of GPU.
+                          type: object
+                          properties:
+                            perReplicaHour:
+                              description: The price of one replica for an hour.
+                              type: number
+                              minimum: 0
+                              exclusiveMinimum: true
+                            perGpuHour:
+                              description: The price of one GPU for an hour.
+                              type: number
+                              minimum: 0
+                              exclusiveMinimum: true
+                            currency:
+                              description: 'Of the price. Nothing is converted. Default: USD.'
+                              pattern: ^[A-Z]{3}$
+                              type: string
+                            replicas:
+                              description: The server's replicas, in place of those that are looked up.
+                              minimum: 1
+                              type: integer
+                            gpusPerReplica:
+                              description: GPUs of each, in place of those that are looked up.
+                              type: number
+                              minimum: 0
+                              exclusiveMinimum: true
+                            outputTokenWeight:
+                              description: 'How many input tokens one output token counts as, when the bill is split. Default: 4.'
+                              type: number
+                              minimum: 0
+                              exclusiveMinimum: true
+                            demand:
+                              description: The load for which a capacity search works out replicas and cost.
+                              type: object
+                              properties:
+                                users:
+                                  description: Concurrent users to serve.
+                                  minimum: 1
+                                  type: integer
+                                requestsPerSecond:
+                                  description: Requests a second to serve.
+                                  type: number
+                                  minimum: 0
+                                  exclusiveMinimum: true
+                              x-kubernetes-validations:
+                              - rule: has(self.users) != has(self.requestsPerSecond)
+                                message: cost.demand needs exactly one of users and requestsPerSecond
+                          x-kubernetes-validations:
+                          - rule: has(self.perReplicaHour) != has(self.perGpuHour)
+                            message: cost needs exactly one of perReplicaHour and perGpuHour
+                  budget:
+                    description: What the copies may use.
+                    type: object
+                    properties:
+                      gpuHours:
+                        description: 'For all copies, loading included. One with no GPU counts as one. Default: 24.'
+                        maximum: 10000
+                        type: number
+                        minimum: 0
+                        exclusiveMinimum: true
+                  readyTimeoutSeconds:
+                    description: 'Seconds that a copy may take to get ready, once it has a node. Default: 1800.'
+                    maximum: 86400
+                    type: number
+                    minimum: 0
+                    exclusiveMinimum: true
+                  queueTimeoutSeconds:
+                    description: 'Seconds that a copy may wait for a quota or for Kueue. Default: 21600.'
+                    type: number
+                    minimum: 0
+                    exclusiveMinimum: true
                 x-kubernetes-validations:
                 - rule: '!has(self.selector) || !has(self.service)'
                   message: server.selector and server.service both name the server's pods; keep one
+                - rule: has(self.copyOf) || !(has(self.tune) || has(self.variants) || has(self.budget) || has(self.readyTimeoutSeconds) || has(self.queueTimeoutSeconds))
+                  message: server.tune, variants, budget, readyTimeoutSeconds, queueTimeoutSeconds are about copies of a server; set server.copyOf
+                - rule: '!has(self.tune) || !has(self.variants)'
+                  message: server.tune and server.variants both say what to try; keep one
               cost:
                 description: What the server costs an hour.
                 type: object

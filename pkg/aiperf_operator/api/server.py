@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import Field
 
@@ -27,7 +27,7 @@ class ServerSpec(Model):
     wait_for_rollout: bool = Field(False, description="Start only once the server's rollout is over.")
     rollout_timeout_seconds: float = Field(1800, gt=0, description="Seconds to wait for the rollout.")
 
-    rules = (
+    rules: ClassVar[tuple[Rule, ...]] = (
         Rule(
             "!has(self.selector) || !has(self.service)",
             "server.selector and server.service both name the server's pods; keep one",

@@ -7,6 +7,7 @@ from pydantic import Field
 from aiperf_operator.api.base import Model, Rule, optional
 from aiperf_operator.api.common_spec import CommonSpec, MultiRun
 from aiperf_operator.api.errors import Problem
+from aiperf_operator.api.tuning import TunedServerSpec
 
 
 class ChildMetadata(Model):
@@ -20,6 +21,7 @@ class AIPerfSweepSpec(CommonSpec):
     ttl_seconds_after_finished: int | None = optional(
         "Seconds after which a finished sweep and its jobs are deleted. Never, when unset.", ge=0
     )
+    server: TunedServerSpec | None = optional("Where the server's pods are, or a workload to copy and tune.")
     child_metadata: ChildMetadata = Field(default_factory=ChildMetadata, description="Put on each child job.")
     parallelism: int = Field(
         1, ge=1, le=64, description="Jobs to run at once. Jobs that share a server still take turns."

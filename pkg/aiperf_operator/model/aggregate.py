@@ -9,14 +9,16 @@ from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import orjson
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
+from pydantic import ConfigDict, Field, PlainSerializer, PlainValidator
 from pydantic.alias_generators import to_camel
 
 from aiperf_operator.api.cost import Provision
 from aiperf_operator.api.sweep_block import Objective
 from aiperf_operator.model.bottleneck import Bottleneck
+from aiperf_operator.model.document import Document
 from aiperf_operator.model.limit import Limit
 from aiperf_operator.model.run import CACHE_SHARE, Run
+from aiperf_operator.model.tuning import Recommendation, Tuning
 from aiperf_runner.measure.cost import OUTPUT_COST
 from aiperf_runner.measure.figures import Figure, Json
 
@@ -35,14 +37,7 @@ HEADLINE = (
 Outcome = Literal["Bracketed", "LimitNotReached", "NothingPassed", "BestFound", "Inconclusive", "Searching"]
 
 
-class _Document(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, frozen=True, defer_build=True)
-
-    def to_json(self) -> Json:
-        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
-
-
-class Estimate(_Document):
+class Estimate(Document):
     """A mean over trials. One trial says nothing of the spread, which is then None and never zero."""
 
     n: int
@@ -56,7 +51,7 @@ class Estimate(_Document):
         return None if self.ci_high is None else self.ci_high - self.mean
 
 
-class MetricEstimates(_Document):
+class MetricEstimates(Document):
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Estimate] = Field(init=False)
     unit: str = ""
@@ -66,7 +61,7 @@ class MetricEstimates(_Document):
         return self.__pydantic_extra__
 
 
-class VariationResult(_Document):
+class VariationResult(Document):
     """Of one variation, or of all the probes that a search made of one point."""
 
     index: int
@@ -84,7 +79,7 @@ class VariationResult(_Document):
     skipped: str = ""  # why it never ran
     converged: bool | None = None
     p_value: float | None = None
-    pooled: dict[str, float] = {}
+    pooled: dict[str, float] = Field({})
     per_request_error: str = ""
     scenario: str = ""
 
@@ -101,14 +96,14 @@ class VariationResult(_Document):
         return spelt_out if re.fullmatch(r"(sobol|latin_hypercube)_\d+", self.label) else self.label
 
 
-class Interval(_Document):
+class Interval(Document):
     """Holds the capacity, at the aggregate's confidence level."""
 
     low: int | float
     high: int | float | None = None  # None if it may lie above what could be searched
 
 
-class SearchAnswer(_Document):
+class SearchAnswer(Document):
     """For one scenario and one SLA tier."""
 
     outcome: Outcome
@@ -128,13 +123,15 @@ class SearchAnswer(_Document):
     seconds_left: int | None = None  # an estimate, as of the last probe's end
 
 
-class Aggregate(_Document):
+class Aggregate(Document):
     confidence_level: float
     best: VariationResult | None = None
     pareto: list[int]  # indexes of variations, best first
     searches: list[SearchAnswer] | None = None  # None unless the sweep is a search
     variations: list[VariationResult]
     truncated: bool = False  # only an extract leaves entries out
+    tuning: Tuning | None = None  # if it measured copies of a server
+    recommendation: Recommendation | None = None  # once such a sweep has ended
 
     @staticmethod
     def from_status(status: Json) -> "Aggregate | None":
@@ -152,7 +149,7 @@ class Aggregate(_Document):
         return extract | {"confidence": confidence, "truncated": self.truncated}
 
 
-class StatedLimit(_Document):
+class StatedLimit(Document):
     metric: str
     stat: str
     op: Literal["<", "<=", ">", ">=", "=="]

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import dropwhile
 
 from aiperf_operator.api.credentials import REDACTED
 from aiperf_operator.model.server import engine_named_in, is_flag
@@ -46,12 +47,12 @@ def command_line(container: Object) -> CommandLine:
         return CommandLine(
             note=f"the server's args and variables are over {MAX_READ >> 10} KiB, and not kept"
         )
-    if (at := _script_index(words := [*command, *args])) is not None:
+    if (at := script_index(words := [*command, *args])) is not None:
         try:
             command, args = words[:at], _server_words(words[at], env) + words[at + 2 :]
         except ValueError:
             return CommandLine(note="the shell line that starts the server cannot be read, and is not kept")
-    elif len(words) > 2 and _PYTHON.fullmatch(words[0]) and words[1] == "-c":
+    elif is_inline_python(words):
         command, args = words[:2], [REDACTED, *words[3:]]
 
     too_long = CommandLine(note="the server's settings are too many or too long, and not kept")
@@ -70,7 +71,11 @@ def command_line(container: Object) -> CommandLine:
     return CommandLine(words[: len(command)], words[len(command) :], shown)
 
 
-def _script_index(words: list[str]) -> int | None:
+def is_inline_python(words: list[str]) -> bool:
+    return len(words) > 2 and _PYTHON.fullmatch(words[0]) is not None and words[1] == "-c"
+
+
+def script_index(words: list[str]) -> int | None:
     """Of the line in `sh -c LINE`. With no shell named, the image's entry point may be one."""
     if words and len(words[0].split()) > 1:
         return 0
@@ -89,13 +94,24 @@ def _server_words(script: str, env: dict[str, str]) -> list[str]:
     """
     candidates = []
     for words in _statements(script):
-        while words and (words[0] in ("export", "exec", "env") or _ASSIGNMENT.fullmatch(words[0])):
+        while words and _is_preamble(words[0]):
             if assigned := _ASSIGNMENT.fullmatch(words.pop(0)):
                 env[assigned[1]] = assigned[2]
-        if words and words[0] not in _SETS_UP and any(map(is_flag, words)) | _names_an_engine(words):
-            candidates.append(words)
+        candidates.append(words)
     # The last of equals: a server is started after whatever it needs.
-    return max(reversed(candidates), key=lambda each: (_names_an_engine(each), len(each) > 2), default=[])
+    return max(filter(rank_as_server, reversed(candidates)), key=rank_as_server, default=[])
+
+
+def rank_as_server(statement: list[str]) -> int:
+    """How much it looks like the start of a server. 0 if it cannot be one."""
+    words = list(dropwhile(_is_preamble, statement))
+    if not words or words[0] in _SETS_UP or not (any(map(is_flag, words)) or _names_an_engine(words)):
+        return 0
+    return 1 + 2 * _names_an_engine(words) + (len(words) > 2)
+
+
+def _is_preamble(word: str) -> bool:
+    return word in ("export", "exec", "env") or _ASSIGNMENT.fullmatch(word) is not None
 
 
 def _names_an_engine(words: list[str]) -> bool:

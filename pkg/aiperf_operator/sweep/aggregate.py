@@ -1,6 +1,6 @@
 """A sweep's results: all of them for the results service, and a bounded extract for its status."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from aiperf_operator.model.aggregate import (
     Trial,
     VariationResult,
 )
-from aiperf_operator.model.bottleneck import Bottleneck, Cause, commonest
+from aiperf_operator.model.bottleneck import commonest
 from aiperf_operator.model.findings import Flaw
 from aiperf_operator.model.run import Run
 from aiperf_operator.sweep.demand import provision_for
@@ -28,7 +28,9 @@ from aiperf_operator.sweep.hints import subject_of
 from aiperf_operator.sweep.plan import Plan
 from aiperf_operator.sweep.progress import Progress, RunEntries
 from aiperf_operator.sweep.search.advice import by_point
-from aiperf_operator.sweep.variation import VariationState, runs_of, score
+from aiperf_operator.sweep.tune.result import recommendation_of, recommended, table_of
+from aiperf_operator.sweep.tune.studies import Studies, Study
+from aiperf_operator.sweep.variation import VariationState, bottleneck_at, runs_of, score
 from aiperf_runner.measure.figures import Figure, Json
 
 MAX_LISTED = 32  # entries of any one list in status
@@ -55,10 +57,15 @@ class Snapshot:
         self._variations, self._runs = list(progress.variations), list(progress.runs.values())
         self._completed, self._failures = progress.completed, progress.failures
         self._front = [] if self._plan.search else progress.pareto_front()
-        self._searches = [
-            (progress.advice(number), [self._variations[index] for index in probes])
-            for number, probes in enumerate(progress.probes)
-        ]
+        self._studies = studies = progress.studies
+        numbers: Iterable[int] = range(len(progress.probes))
+        if studies:
+            shown = (self._variations[index] for each in _worth_showing(studies) for index in each.variations)
+            numbers = dict.fromkeys(each.proposal.search for each in shown if each.proposal)
+        self._searches = {
+            number: (progress.advice(number), [self._variations[index] for index in progress.probes[number]])
+            for number in numbers
+        }
 
     def whole(self, **heading: Any) -> Sweep:
         """`heading` says which sweep this is and how far it has come."""
@@ -85,7 +92,10 @@ class Snapshot:
 
     def _aggregate(self, listed: list[VariationState], *, brief: bool) -> Aggregate:
         answers, front = list(self._answers(brief)), [*self._front, *self._search_fronts()]
-        if self._plan.search:
+        studies = self._studies if self._studies and self._studies.all else None
+        if studies:
+            best = self._best_of(studies, answers, brief)
+        elif self._plan.search:
             best = answers[0].passing if len(answers) == 1 else None
         else:
             best = self._variation(self._variations[front[0]], brief) if front else None
@@ -97,10 +107,23 @@ class Snapshot:
             searches=answers[:most] if self._plan.search else None,
             variations=[self._variation(state, brief) for state in listed],
             truncated=brief and max(len(self._variations), len(answers)) > MAX_LISTED,
+            tuning=table_of(studies) if studies else None,
+            recommendation=recommendation_of(studies) if studies and self._ended else None,
         )
 
+    def _best_of(self, studies: Studies, answers: list[SearchAnswer], brief: bool) -> VariationResult | None:
+        """With the recommended settings."""
+        if not self._ended or (self._plan.search and len(self._plan.variations) * len(self._plan.tiers) > 1):
+            return None
+        first = next(iter(_worth_showing(studies)), None)
+        if not (first and first.measure and first.setting == recommended(studies)):
+            return None
+        if self._plan.search:
+            return answers[0].passing
+        return self._variation(self._variations[first.measure.best[0]], brief)
+
     def _search_fronts(self) -> Iterator[int]:
-        for _, probes in self._searches:
+        for _, probes in self._searches.values():
             front = Front()
             for same in by_point([probe for probe in probes if not probe.is_scout]).values():
                 if self._in_any_tier(runs_of(same)).met:
@@ -113,31 +136,33 @@ class Snapshot:
         return max(found, key=lambda each: (each.met, not each.missed, each.margin))
 
     def _answers(self, brief: bool) -> Iterator[SearchAnswer]:
-        for number, (advice, probes) in enumerate(self._searches):
+        for number, (advice, probes) in self._searches.items():
+            study = self._study_of(probes[0]) if probes else None
+            cost = self._studies.cost(study) if self._studies and study else self._plan.spec.cost
             for answer in advice.answers:
                 outcome, stop_reason = answer.outcome, answer.stop_reason
-                if advice.point is not None:
+                if advice.point is not None and study and study.ended:
+                    outcome, stop_reason = "Inconclusive", study.ended.message or "the tuning needed no more"
+                elif advice.point is not None:
                     outcome = "Inconclusive" if self._ended else "Searching"
                     stop_reason = "the sweep ended before the search did" if self._ended else ""
                 # A point passes when most of its probes do; what the others missed must not be hidden.
                 passing = judge_trials(self._plan.tiers[answer.tier], runs_of(answer.passing))
                 low, high = answer.interval or (None, None)
-                is_timed = advice.seconds_left is not None and not self._ended
+                is_timed = advice.seconds_left is not None and outcome == "Searching"
                 yield SearchAnswer(
                     outcome=outcome,
                     probes=len(probes),
                     stop_reason=stop_reason[: MAX_REASONS * MAX_TEXT] if brief else stop_reason,
-                    scenario=self._scenario(number),
+                    scenario=self._scenario(number, study),
                     tier=answer.tier,
                     non_monotonic=answer.non_monotonic,
                     passing=self._point(answer.passing, passing.reasons if passing.missed else (), brief),
                     failing=self._point(answer.failing, answer.misses, brief),
-                    demand=provision_for(self._plan.spec.cost, answer.passing)
-                    if advice.point is None
-                    else None,
+                    demand=provision_for(cost, answer.passing) if advice.point is None else None,
                     interval=None if low is None else Interval(low=low, high=high),
                     binding=str(answer.binding or ""),
-                    bottleneck=_bottleneck_at(answer.failing, answer.passing),
+                    bottleneck=bottleneck_at(answer.failing, answer.passing),
                     subject="" if brief else subject_of(self._plan, number),
                     seconds=round(sum(probe.seconds for probe in probes)),
                     seconds_left=round(advice.seconds_left or 0) if is_timed else None,
@@ -168,7 +193,7 @@ class Snapshot:
             p_value=examined.p_value if examined else None,
             pooled=examined.pooled if examined else {},
             per_request_error=examined.error[:MAX_TEXT] if examined else "",
-            scenario=self._scenario(state.proposal.search) if state.proposal else "",
+            scenario=self._scenario(state.proposal.search if state.proposal else None, self._study_of(state)),
         )
         if brief:
             state.brief_result = result
@@ -201,10 +226,14 @@ class Snapshot:
                 stats[stat] = estimate(values, self._plan.spec.multi_run.confidence_level)
         return {metric: MetricEstimates(**stats) for metric, stats in found.items()}
 
-    def _scenario(self, search: int) -> str:
-        return (
-            self._plan.variations[search].label if self._plan.search and self._plan.search.scenarios else ""
-        )
+    def _scenario(self, search: int | None, study: Study | None) -> str:
+        plan, names = self._plan, [self._studies.label(study.setting)] if self._studies and study else []
+        if plan.search and plan.search.scenarios and search is not None:
+            names.append(plan.variations[plan.scenario_of(search)].label)
+        return ", ".join(names)
+
+    def _study_of(self, state: VariationState) -> Study | None:
+        return self._studies.all[state.study] if self._studies and state.study is not None else None
 
     def _trial(self, entries: RunEntries) -> Trial:
         chosen, child, end = entries.chosen, entries.created, entries.finished
@@ -221,10 +250,17 @@ class Snapshot:
         return trial
 
 
-def _bottleneck_at(*points: Sequence[VariationState]) -> Bottleneck | None:
-    """Of the first point that has a known one."""
-    found = filter(None, (commonest(run.bottleneck for run in runs_of(point)) for point in points))
-    return min(found, key=lambda each: each.reason == Cause.UNKNOWN, default=None)
+def _worth_showing(studies: Studies) -> list[Study]:
+    """The whole searches of the recommended and of the present settings, and the one that is under way."""
+    if not studies.all:
+        return []
+    shown = {}
+    for setting in (recommended(studies), studies.present):
+        if measured := [each for each in studies.of(setting) if each.variations and each.ended]:
+            shown[setting] = max(
+                measured, key=lambda each: (each.measure is not None, studies.runs_in_full(each))
+            )
+    return [*shown.values(), *filter(None, [studies.current])]
 
 
 def _all_figures(runs: list[Run]) -> list[Figure]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from aiperf_operator.api.credentials import redact_spec
@@ -23,6 +23,7 @@ from aiperf_operator.sweep.child import job_spec
 from aiperf_operator.sweep.expand import Variation, count_variations
 from aiperf_operator.sweep.paths import Document, PathError, full_path, locate
 from aiperf_operator.sweep.unused import unused_variables
+from aiperf_operator.sweep.tune.space import Space
 
 MAX_VARIATIONS = 2_000
 MAX_RUNS = 10_000
@@ -65,7 +66,7 @@ def check_sweep(spec: AIPerfSweepSpec, sweep: Sweep) -> None:
 
 
 def check_variations(
-    spec: dict[str, Any], typed: AIPerfSweepSpec, sweep: Sweep, groups: Sequence[Sequence[Variation]]
+    spec: dict[str, Any], typed: AIPerfSweepSpec, sweep: Sweep, groups: Iterable[Sequence[Variation]]
 ) -> tuple[list[tuple[str, ...]], list[Note], float]:
     """Resolves each as a job. Returns each group's URLs, one note of each kind, and the fewest requests."""
     if unused := list(unused_variables(spec, sweep)):
@@ -96,6 +97,21 @@ def check_variations(
     if problems:
         raise SpecError(list(problems.values()))
     return endpoints, list(notes.values()), fewest_requests
+
+
+def check_tuning(spec: AIPerfSweepSpec, space: Space, endpoints: Sequence[tuple[str, ...]]) -> None:
+    if problems := list(space.problems()):
+        raise SpecError(problems)
+    if len(set(endpoints)) > 1:
+        cause = "the variations differ in endpoint, but with server.copyOf all load goes to the copies"
+        raise _error("spec.sweep", cause, "Compare servers with server.variants.")
+    if spec.thresholds.baseline:
+        cause = "a gate compares one server with its past, and server.copyOf measures several"
+        raise _error("spec.thresholds.baseline", cause, "Remove one of the two.")
+    own_prices = [each.cost for each in space.spec.variants or () if each.cost]
+    if own_prices and not (spec.cost and all(each.currency == spec.cost.currency for each in own_prices)):
+        cause = "a variant has a price, so the present settings need one in the same currency"
+        raise _error("spec.cost", cause, "Set it.")
 
 
 def find_load_path(sweep: FixedSweep, base: Document) -> str | None:

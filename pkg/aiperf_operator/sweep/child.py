@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from aiperf_operator.api.cost import Cost
 from aiperf_operator.api.errors import Problem, SpecError
 from aiperf_operator.api.normalize import normalize_benchmark
 from aiperf_operator.api.sweep_block import PRECISION_REQUESTS, AdaptiveSearch
@@ -32,11 +33,27 @@ def job_spec(sweep_spec: dict[str, Any], document: Document, seed: int | None, *
         spec["variables"] = document["variables"]
     if "baseline" in (thresholds := spec.get("thresholds") or {}):  # the sweep is judged as a whole
         spec["thresholds"] = _without(thresholds, "baseline")
+    if "copyOf" in (spec.get("server") or {}):  # `aimed_at` names the copy
+        del spec["server"]
     if seed is not None:
         spec["randomSeed"] = seed
     if retries := (sweep_spec.get("failurePolicy") or {}).get("retries"):
         spec["failurePolicy"] = {"retries": retries}
     return spec
+
+
+def aimed_at(spec: Document, address: str, port: int, labels: dict[str, str], cost: Cost | None) -> Document:
+    """A job's spec for a copy of the server. No URL is left that could lead to the live one."""
+    benchmark, host = spec["benchmark"], f"[{address}]" if ":" in address else address
+    # What comes before /v1 is a gateway's route.
+    written = str(benchmark["endpoint"]["urls"][0])
+    route = "".join(re.split(r"[?#]", written)[0].rpartition("://")[2].partition("/v1")[1:])
+    endpoint = benchmark["endpoint"] | {"urls": [f"http://{host}:{port}{route}"]}
+    benchmark = benchmark | {"endpoint": endpoint}
+    if isinstance(scraping := benchmark.get("serverMetrics"), dict):
+        benchmark["serverMetrics"] = _without(scraping, "urls")
+    priced = {"cost": cost.model_dump(by_alias=True, exclude_none=True)} if cost else {}
+    return spec | priced | {"benchmark": benchmark, "server": {"selector": labels, "port": port}}
 
 
 def probe_document(search: AdaptiveSearch, base: Document, values: dict[str, float]) -> Document:

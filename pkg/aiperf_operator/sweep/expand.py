@@ -32,6 +32,7 @@ class Variation:
     label: str
     values: dict[str, Any]
     document: Document
+    seed_key: str = ""  # variations that share one get the same prompts
 
 
 def count_variations(sweep: FixedSweep) -> int:

@@ -5,7 +5,9 @@ from typing import Any
 
 import orjson
 
+from aiperf_operator.api.tuning import as_text
 from aiperf_operator.model.aggregate import SearchAnswer, Sweep, VariationResult
+from aiperf_operator.model.tuning import SettingResult
 from aiperf_operator.sweep.spreadsheet import to_csv
 from aiperf_runner.measure.figures import Json
 
@@ -16,6 +18,8 @@ def export_files(sweep: Sweep) -> dict[str, bytes]:
         tables["searches.csv"] = _rows(
             [(_search_columns(each), _figures(each.passing)) for each in sweep.searches]
         )
+    if sweep.tuning:
+        tables["settings.csv"] = _rows([(_setting_columns(each), {}) for each in sweep.tuning.settings])
     files = {name: to_csv(rows).encode() for name, rows in tables.items()}
     return {"aggregate.json": orjson.dumps(sweep.to_json()), **files}
 
@@ -51,6 +55,11 @@ def _search_columns(search: SearchAnswer) -> Json:
         "binding": search.binding,
     }
     return described | _values("passing", search.passing) | _values("failing", search.failing)
+
+
+def _setting_columns(setting: SettingResult) -> Json:
+    values = {f"settings.{name}": as_text(value) for name, value in setting.settings.items()}
+    return setting.model_dump(mode="json", exclude={"settings"}) | values
 
 
 def _values(prefix: str, variation: VariationResult | None) -> Json:

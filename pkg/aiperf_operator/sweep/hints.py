@@ -17,7 +17,7 @@ def subject_of(plan: Plan, search: int) -> str:
 
     The limits are no part of it: an answer under others is still a better start than none.
     """
-    if (load := plan.loads[search]) is None:
+    if plan.space or (load := plan.loads[search]) is None:
         return ""
     document = plan.variations[search].document
     servers = sorted(endpoint_of(url, plan.namespace).server for url in plan.endpoints[search])

@@ -1,7 +1,7 @@
 """The entries of a sweep's history. With the spec, they determine all that it does next."""
 
 from dataclasses import dataclass, field, fields
-from typing import get_args
+from typing import Any, NamedTuple, get_args
 
 import orjson
 
@@ -9,7 +9,7 @@ from aiperf_operator.model.aggregate import outcome_json
 from aiperf_operator.model.run import Run
 
 # Each entry states its format, since a sweep may outlive a release. Those of format 1 state none.
-FORMAT = 3
+FORMAT = 4
 
 
 class LaterFormat(Exception):
@@ -99,7 +99,92 @@ class CancelRequested:
     """From here on nothing new starts, even if `spec.cancel` is taken back."""
 
 
-Entry = Hinted | Proposed | Chosen | Created | Finished | Examined | CancelRequested
+Setting = tuple[int, ...]  # of a tuned server: for each knob, the index of its value
+AS_IT_IS = -1
+
+
+@dataclass(frozen=True, slots=True)
+class Surveyed:
+    """The workloads to copy, as the sweep found them. No template is kept, as it could hold credentials."""
+
+    digests: dict[str, str]
+    present: Setting
+    values: tuple[str | None, ...]  # that the knobs have now, where that is known
+    gpus: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class StudyBegun:
+    """This setting is next. Written before its copy is created."""
+
+    study: int
+    at: float
+    setting: Setting
+    challenger: Setting | None = None  # if it is a fresh trial, of the challenger or against it
+
+
+@dataclass(frozen=True, slots=True)
+class CopyCreated:
+    """The copy's Job exists. From here on a missing one was deleted, and is not made again."""
+
+    study: int
+    uid: str
+    container: str
+    port: int
+    gpus: int | None
+    patch: str | None  # that gives the original this setting; None if it is not fit to show
+
+
+@dataclass(frozen=True, slots=True)
+class CopyPlaced:
+    """Its pod has a node, so the budget is being spent."""
+
+    study: int
+    at: float
+    pod_uid: str
+
+
+@dataclass(frozen=True, slots=True)
+class CopyReady:
+    study: int
+    at: float
+    address: str  # its pod's
+
+
+class Measure(NamedTuple):
+    """Of one copy: its capacity, or else its best value of the first objective."""
+
+    value: float
+    low: float
+    high: float
+    starts: tuple[tuple[float, float | None], ...] = ()  # of each search: the load, and a request's ms there
+    best: tuple[int, ...] = ()  # the variations that gave the value, if it is no capacity
+    bottleneck: str = ""
+    in_flight: float = 0
+    cost: float | None = None  # of a million output tokens
+
+
+@dataclass(frozen=True, slots=True)
+class StudyEnded:
+    """From here on its copy is removed, and a run against it is called off."""
+
+    study: int
+    at: float
+    fate: str
+    message: str = ""
+    measure: Measure | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class TuningStopped:
+    """No more copies can be made."""
+
+    reason: str
+    message: str
+
+
+TuningEntry = Surveyed | StudyBegun | CopyCreated | CopyPlaced | CopyReady | StudyEnded | TuningStopped
+Entry = Hinted | Proposed | Chosen | Created | Finished | Examined | CancelRequested | TuningEntry
 _KINDS: dict[str, type[Entry]] = {kind.__name__: kind for kind in get_args(Entry)}
 
 
@@ -107,6 +192,8 @@ def encode(entry: Entry) -> str:
     data = {each.name: getattr(entry, each.name) for each in fields(entry)}
     if isinstance(entry, Finished):
         data["run"] = outcome_json(entry.run)
+    elif isinstance(entry, StudyEnded) and entry.measure:
+        data["measure"] = entry.measure._asdict()
     return orjson.dumps({"format": FORMAT, type(entry).__name__: data}).decode()
 
 
@@ -131,6 +218,15 @@ def decode(text: str) -> Entry:
             data["run"] = Run.from_status(data["run"])
         elif kind == "Proposed":
             data["size"] = Size(**data.get("size", {}))
-        return _KINDS[kind](**data)
+        elif kind == "StudyEnded" and data["measure"]:
+            data["measure"] = Measure(**_with_tuples(data["measure"]))
+        return _KINDS[kind](**_with_tuples(data))
     except (AttributeError, KeyError, TypeError) as error:
         raise ValueError(f"not a ledger entry: {text[:80]!r}") from error
+
+
+def _with_tuples(data: dict[str, Any]) -> dict[str, Any]:
+    def frozen(value: Any) -> Any:
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    return {name: frozen(value) for name, value in data.items()}

@@ -1,7 +1,7 @@
 """A sweep's spec as a plan: every variation worked out, and found valid, before anything runs."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,13 +17,23 @@ from aiperf_operator.model.endpoint import endpoint_of
 from aiperf_operator.model.findings import Flaw
 from aiperf_operator.model.limit import Limit, limits_of
 from aiperf_operator.sweep import seeds
-from aiperf_operator.sweep.checks import check_sweep, check_variations, find_load_path, search_notes
+from aiperf_operator.sweep.checks import (
+    check_sweep,
+    check_tuning,
+    check_variations,
+    find_load_path,
+    search_notes,
+)
 from aiperf_operator.sweep.child import job_spec, probe_document, resized
 from aiperf_operator.sweep.expand import Variation, check_paths, expand, expand_scenarios, point_at
 from aiperf_operator.sweep.ledger import Proposed
 from aiperf_operator.sweep.load import SearchedLoad, searched_load
 from aiperf_operator.sweep.paths import full_path
+from aiperf_operator.sweep.tune.space import Space
 from aiperf_runner.measure.figures import Figure
+
+# A sweep that tunes a server tries this many settings at most, and gives two of them this many fresh trials.
+MOST_SETTINGS, MOST_TRIALS = 64, 4
 
 
 @dataclass(frozen=True)
@@ -43,12 +53,42 @@ class Plan:
         return self.sweep if isinstance(self.sweep, AdaptiveSearch) else None
 
     @property
+    def finds_capacity(self) -> bool:
+        return self.search is not None and self.search.finds_boundary
+
+    @cached_property
+    def space(self) -> Space | None:
+        """The settings to try, if it measures copies of a server."""
+        return Space(self.spec.server) if self.spec.server and self.spec.server.copy_of else None
+
+    @property
+    def tuned(self) -> Space:
+        assert self.space is not None
+        return self.space
+
+    @property
+    def measure(self) -> str:
+        """What a server's settings are ranked by."""
+        if self.search and self.finds_capacity:
+            return self.search.search_space[0].path.rpartition(".")[2]
+        return str(Figure(self.sweep.objectives[0].metric, self.sweep.objectives[0].stat))
+
+    @property
+    def is_amount(self) -> bool:
+        """Whether twice the replicas would give twice the `measure`."""
+        first = self.sweep.objectives[0]
+        is_a_rate = first.metric.endswith(("throughput", "goodput")) and first.direction == "maximize"
+        return self.finds_capacity or is_a_rate
+
+    @property
     def trials(self) -> int:
         return self.spec.multi_run.num_runs
 
     @property
     def max_variations(self) -> int:
-        return len(self.variations) * (self.search.max_iterations if self.search else 1)
+        settings = min(self.space.combinations + 1, MOST_SETTINGS) if self.space else 1
+        copies = settings + 2 * MOST_TRIALS if self.space else 1
+        return copies * len(self.variations) * (self.search.max_iterations if self.search else 1)
 
     @property
     def max_runs(self) -> int:
@@ -62,7 +102,7 @@ class Plan:
     @cached_property
     def lanes(self) -> list[int]:
         """A number for each variation. Those that share a server share a number, and never run at once."""
-        if self.spec.parallelism == 1:
+        if self.spec.parallelism == 1 or self.space:
             return [0] * len(self.variations)
         return _group([[endpoint_of(url, self.namespace).server for url in urls] for urls in self.endpoints])
 
@@ -133,9 +173,13 @@ class Plan:
             return itertools.product(variations, trials)
         return ((variation, trial) for trial in trials for variation in variations)
 
+    def scenario_of(self, search: int) -> int:
+        """Searches are numbered on from one copy of a server to the next."""
+        return search % len(self.variations)
+
     def probe(self, proposal: Proposed, iteration: int) -> Variation:
         assert self.search is not None
-        scenario = self.variations[proposal.search]
+        scenario = self.variations[self.scenario_of(proposal.search)]
         prefix = f"{scenario.label}_" if self.search.scenarios else ""
         label = f"{prefix}search_iter_{iteration:04d}"
         document = probe_document(self.search, scenario.document, proposal.values)
@@ -147,6 +191,8 @@ class Plan:
         if base is None and not multi_run.set_consistent_seed:
             return None
         base = seeds.DEFAULT_SEED if base is None else base
+        if variation.seed_key:
+            return seeds.hashed_seed(base, f"{variation.seed_key}:{trial * multi_run.vary_seed_per_trial}")
         same_seed = None if isinstance(self.sweep, AdaptiveSearch) else self.sweep.same_seed
         # Servers are comparable only on the same prompts.
         if same_seed or (self.compares_endpoints and same_seed is None):
@@ -163,8 +209,16 @@ class Plan:
         return job_spec(self.raw, variation.document, self.seed(variation, trial), warmup=warmup)
 
 
-def resolve_sweep(spec: dict[str, Any], uid: str = "", namespace: str = "default") -> Plan:
-    """Raises only SpecError. `uid` seeds a sampler or planner that has no seed of its own."""
+def resolve_sweep(
+    spec: dict[str, Any],
+    uid: str = "",
+    namespace: str = "default",
+    checkpoint: Callable[[], Any] = lambda: None,
+) -> Plan:
+    """Raises SpecError, and whatever `checkpoint` does, which is called before each variation is checked.
+
+    `uid` seeds a sampler or planner that has no seed of its own.
+    """
     check_depth(spec, "spec")
     typed = parse(AIPerfSweepSpec, spec)
     sweep = parse_sweep(typed.sweep or {})
@@ -179,10 +233,13 @@ def resolve_sweep(spec: dict[str, Any], uid: str = "", namespace: str = "default
         variations = list(expand(sweep, base, seeds.seed_from_uid(uid)))
         load_path = find_load_path(sweep, base)
         checked = [[variation] for variation in variations]
-    endpoints, notes, fewest_requests = check_variations(spec, typed, sweep, checked)
+    groups = (checkpoint() or group for group in checked)
+    endpoints, notes, fewest_requests = check_variations(spec, typed, sweep, groups)
     plan = Plan(
         spec, typed, sweep, uid, namespace, variations, endpoints, load_path, notes + search_notes(sweep)
     )
+    if plan.space:
+        check_tuning(typed, plan.space, endpoints)
     if typed.parallelism > 1 and max(plan.lanes) == 0:
         message = "parallelism has no effect: runs on one server would disturb each other, so they take turns"
         plan.notes.append(Note("OneEndpoint", message))

@@ -9,22 +9,28 @@ from dataclasses import dataclass, field, replace
 
 from aiperf_operator.analysis.judge import judge_trials
 from aiperf_operator.api.sweep_block import GridSweep, ZipSweep
+from aiperf_operator.model.tuning import Fate
 from aiperf_operator.sweep.convergence import has_converged
 from aiperf_operator.sweep.early_stop import LoadSeries
+from aiperf_operator.sweep.expand import Variation
 from aiperf_operator.sweep.front import Front
 from aiperf_operator.sweep.ledger import (
     CancelRequested,
     Chosen,
+    CopyReady,
     Created,
     Entry,
     Examined,
     Finished,
     Hinted,
     Proposed,
+    StudyEnded,
+    TuningEntry,
 )
 from aiperf_operator.sweep.plan import Plan
 from aiperf_operator.sweep.search import advise
 from aiperf_operator.sweep.search.advice import Advice
+from aiperf_operator.sweep.tune.studies import Studies, Study
 from aiperf_operator.sweep.variation import VariationState, score
 
 RunKey = tuple[int, int]  # variation, trial
@@ -53,34 +59,36 @@ class Lane:
 class Progress:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.variations = [] if plan.search else [VariationState(variation) for variation in plan.variations]
+        self.variations: list[VariationState] = []
+        self.studies = Studies(plan) if plan.space else None
         self.runs: dict[RunKey, RunEntries] = {}  # in the order that they were chosen
         self.active: dict[RunKey, RunEntries] = {}
         self.phases = Counter[str]()  # of the finished runs
-        self.failures = 0
-        self.first_failure: Finished | None = None
-        self.called_off = 0  # runs that the sweep's own cancel ended
+        self.called_off = 0  # runs that the sweep's own cancel ended, or the end of their copy of the server
         self.skipped = 0  # variations
         self.cancelled = False
         self._front = Front()
         self._moved: set[int] = set()  # variations whose place on the front has yet to be worked out
-        self.probes: list[list[int]] = [[] for _ in plan.variations] if plan.search else []
+        self.probes: list[list[int]] = []  # of each search
         self.hints: dict[int, Hinted] = {}
         self._advice: dict[int, tuple[int, Advice]] = {}
-        self._series = None
-        if isinstance(plan.sweep, GridSweep | ZipSweep) and plan.load_path:
-            self._series = LoadSeries(plan.sweep, plan.load_path, plan.variations)
+        self._series: LoadSeries | None = None
+        self._failed: list[Finished] = []
         self.lanes = [Lane() for _ in range(max(plan.lanes) + 1)]
-        if plan.search:
-            for search, lane in enumerate(plan.lanes):
-                self.lanes[lane].searches.append(search)
-        else:
-            for variation, trial in plan.run_order():
-                self.lanes[plan.lanes[variation]].waiting[variation, trial] = None
+        if not plan.space:
+            self._open(plan.variations)
 
     @property
     def finished(self) -> int:
         return self.phases.total()
+
+    @property
+    def failures(self) -> int:
+        return len(self._failed)
+
+    @property
+    def first_failure(self) -> Finished | None:
+        return self._failed[0] if self._failed else None
 
     @property
     def gave_up(self) -> bool:
@@ -94,11 +102,20 @@ class Progress:
 
     @property
     def awaits_hints(self) -> bool:
-        return not (self.runs or self.hints) and any(self.plan.loads)
+        return not (self.runs or self.hints or self.studies) and any(self.plan.loads)
 
     def lane_of(self, variation: int) -> Lane:
+        if self.studies:
+            return self.lanes[0]
         proposal = self.variations[variation].proposal
         return self.lanes[self.plan.lanes[proposal.search if proposal else variation]]
+
+    def study_of(self, variation: int) -> Study | None:
+        number = self.variations[variation].study
+        return self.studies.all[number] if self.studies and number is not None else None
+
+    def is_called_off(self, variation: int) -> bool:
+        return self.cancelled or ((study := self.study_of(variation)) is not None and study.ended is not None)
 
     def is_complete(self, state: VariationState) -> bool:
         return state.converged or bool(state.skipped) or len(state.runs) >= self.plan.trials
@@ -116,7 +133,7 @@ class Progress:
         done = [probe for probe in probes if self.is_complete(probe)]
         if search not in self._advice or self._advice[search][0] != len(done):
             hint = self.hints.get(search, Hinted(search))
-            self._advice[search] = len(done), advise(self.plan, search, done, hint)
+            self._advice[search] = len(done), advise(self.plan, self.plan.scenario_of(search), done, hint)
         return self._advice[search][1]
 
     def apply(self, entries: Iterable[Entry]) -> None:
@@ -133,7 +150,7 @@ class Progress:
                 self._advice.pop(entry.search, None)
             case Proposed():
                 probe = self.plan.probe(entry, len(self.probes[entry.search]))
-                self.variations.append(VariationState(probe, proposal=entry))
+                self._add([self._for_the_copy(probe, entry.variation)], entry)
                 self.probes[entry.search].append(entry.variation)
             case Chosen():
                 key = entry.variation, entry.trial
@@ -148,6 +165,64 @@ class Progress:
                 state = self._update(replace(self.variations[entry.variation], examined=entry))
                 if state.proposal:
                     self._advice.pop(state.proposal.search, None)
+            case _:
+                self._tune(entry)
+
+    def _open(self, variations: list[Variation]) -> None:
+        """Lines up the sweep's own work: its searches, or else `variations`."""
+        plan, first = self.plan, len(self.variations)
+        if plan.search:
+            for lane in plan.lanes:
+                self.lanes[lane].searches.append(len(self.probes))
+                self.probes.append([])
+            return
+        self._add(variations)
+        if isinstance(plan.sweep, GridSweep | ZipSweep) and plan.load_path:
+            self._series = LoadSeries(plan.sweep, plan.load_path, variations)
+        for variation, trial in plan.run_order():
+            self.lanes[plan.lanes[variation]].waiting[first + variation, trial] = None
+
+    def _add(self, variations: list[Variation], proposal: Proposed | None = None) -> None:
+        study = len(self.studies.all) - 1 if self.studies else None
+        self.variations += (VariationState(each, proposal=proposal, study=study) for each in variations)
+        if self.studies:
+            self.studies = self.studies.with_variations([each.index for each in variations])
+
+    def _for_the_copy(self, variation: Variation, index: int) -> Variation:
+        """Every setting gets the same prompts, and each round of fresh trials gets others."""
+        if self.studies is None:
+            return variation
+        study, own = self.studies.all[-1], variation.seed_key.rpartition("#")[0] or variation.label
+        round_ = sum(each.is_trial for each in self.studies.of(study.setting))
+        label = self.studies.label(study.setting) + (f" (trial {round_})" if study.is_trial else "")
+        return replace(variation, index=index, label=f"{label}: {own}", seed_key=f"{own}#{round_}")
+
+    def _tune(self, entry: TuningEntry) -> None:
+        if self.studies is None:
+            raise ValueError("the sweep tunes no server")
+        self.studies = studies = self.studies.after(entry)
+        if isinstance(entry, CopyReady):
+            self._open_study(studies, studies.all[-1])
+        elif isinstance(entry, StudyEnded):
+            self.lanes = [Lane()]
+            if (study := studies.all[-1]).measure is None and study.fate is not Fate.NOTHING_PASSED:
+                # What a dying copy did to its runs is the setting's result, and no failure of the sweep.
+                others = [each for each in self._failed if each.variation not in study.variations]
+                self.called_off += len(self._failed) - len(others)
+                self._failed = others
+
+    def _open_study(self, studies: Studies, study: Study) -> None:
+        self.lanes, self._series, first = [Lane()], None, len(self.variations)
+        if not study.is_trial or self.plan.finds_capacity:
+            inner = [] if self.plan.search else self.plan.variations
+            self._open([self._for_the_copy(each, first + each.index) for each in inner])
+            for search in self.lanes[0].searches:
+                self.hints[search] = studies.hint(study, search)
+            return
+        best = [self.variations[index].variation for index in studies.points_to_repeat(study)]
+        self._add([self._for_the_copy(each, first + number) for number, each in enumerate(best)])
+        for index in range(first, len(self.variations)):
+            self.lanes[0].waiting |= {(index, trial): None for trial in range(self.plan.trials)}
 
     def _finish(self, entry: Finished) -> None:
         key, run = (entry.variation, entry.trial), entry.run
@@ -162,11 +237,11 @@ class Progress:
         is_finding = state.proposal and (
             run.missed_threshold or (state.is_scout and run.reason == "Inconclusive")
         )
-        if run.phase == "Cancelled" and self.cancelled:
+        has_lost_its_copy = state.study is not None and self.is_called_off(entry.variation)
+        if (run.phase == "Cancelled" and self.cancelled) or (has_lost_its_copy and not run.passed):
             self.called_off += 1
         elif not (run.passed or is_finding):
-            self.failures += 1
-            self.first_failure = self.first_failure or entry
+            self._failed.append(entry)
         state = self._update(replace(state, runs=(*state.runs, run)))
         if self._series:
             higher, why = self._series.to_skip(self.variations, state)

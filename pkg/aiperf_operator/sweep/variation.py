@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from aiperf_operator.analysis.stats import mean
 from aiperf_operator.api.sweep_block import Objective
 from aiperf_operator.model.aggregate import VariationResult
+from aiperf_operator.model.bottleneck import Bottleneck, Cause, commonest
 from aiperf_operator.model.findings import Flaw
 from aiperf_operator.model.run import Run
 from aiperf_operator.sweep.expand import Variation
@@ -26,6 +27,7 @@ class VariationState:
     # Remembered, as every status lists it again. `replace` does not carry it over.
     brief_result: VariationResult | None = field(default=None, init=False, compare=False, repr=False)
     seconds: float = 0  # that a search has spent on it, with pod starts and cooldowns
+    study: int | None = None  # in a sweep that tunes a server
 
     @property
     def is_scout(self) -> bool:
@@ -51,6 +53,12 @@ class VariationState:
 
 def runs_of(states: Iterable[VariationState]) -> tuple[Run, ...]:
     return tuple(run for state in states for run in state.runs)
+
+
+def bottleneck_at(*points: Sequence[VariationState]) -> Bottleneck | None:
+    """Of the first point that has a known one."""
+    found = filter(None, (commonest(run.bottleneck for run in runs_of(point)) for point in points))
+    return min(found, key=lambda each: each.reason == Cause.UNKNOWN, default=None)
 
 
 def score(states: Sequence[VariationState], objectives: list[Objective]) -> Score | None:

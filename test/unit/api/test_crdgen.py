@@ -3,6 +3,8 @@ from pydantic import Field
 
 from aiperf_operator.api.job_spec import AIPerfJobSpec
 from aiperf_operator.api.schema import KINDS, VALIDATIONS, Kind, declared_rules, resource_schema
+from aiperf_operator.api.server import ServerSpec
+from aiperf_operator.api.tuning import TunedServerSpec
 from aiperf_operator.crdgen.__main__ import main
 from test.conftest import ROOT
 
@@ -45,6 +47,8 @@ def test_every_field_is_described_and_none_is_defaulted(kind):
 @pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
 def test_a_kind_has_every_rule_but_the_other_kinds_own(kind):
     others = {rule.cel for other in KINDS.values() if other is not kind for rule in other.spec.rules}
+    if kind.name == "AIPerfJob":  # which cannot copy a server
+        others |= {rule.cel for rule in TunedServerSpec.rules if rule not in ServerSpec.rules}
     assert set(declared_rules()) - rules_of(kind) == others
 
 

@@ -8,7 +8,9 @@ import orjson
 from aiperf_operator.api import names
 from aiperf_operator.kinds import AIPERF_SWEEP
 from aiperf_operator.model.run import Run
+from aiperf_operator.server.copy import COPY_LABEL, copy_name
 from aiperf_operator.sweep.aggregate import bounded_values
+from aiperf_operator.sweep.child import aimed_at
 from aiperf_operator.sweep.ledger import Chosen, Created, Finished
 from aiperf_operator.sweep.plan import Plan
 from aiperf_operator.sweep.progress import Progress
@@ -41,6 +43,12 @@ def build_child(sweep: Object, progress: Progress, run: Chosen) -> Object:
     metrics = dict.fromkeys([*(metric for metric, _ in plan.watched), *filter(None, asked)])
     annotations[names.REPORT_METRICS_ANNOTATION] = ",".join(metrics)
     annotations[names.VARIATION_VALUES_ANNOTATION] = orjson.dumps(bounded_values(variation.values)).decode()
+    spec = plan.child_spec(variation, run.trial, warmup=run.warmup)
+    if progress.studies and (study := progress.study_of(run.variation)):
+        assert study.created
+        assert study.ready
+        copy = {COPY_LABEL: copy_name(sweep, study.number)}
+        spec = aimed_at(spec, study.ready.address, study.created.port, copy, progress.studies.cost(study))
     return {
         "metadata": {
             **child_keys(sweep, plan, run)[0]._asdict(),
@@ -48,7 +56,7 @@ def build_child(sweep: Object, progress: Progress, run: Chosen) -> Object:
             "annotations": annotations,
             "ownerReferences": [controller_reference(AIPERF_SWEEP, sweep)],
         },
-        "spec": plan.child_spec(variation, run.trial, warmup=run.warmup),
+        "spec": spec,
     }
 
 

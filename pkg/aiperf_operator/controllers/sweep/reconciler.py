@@ -10,9 +10,12 @@ from aiperf_operator.api.sweep_status import Phase
 from aiperf_operator.compat.nvidia import leftovers as nvidia
 from aiperf_operator.controllers.edits import acknowledge_spec
 from aiperf_operator.controllers.gate import Gate
-from aiperf_operator.controllers.sweep.decide import NO_ANSWER, await_gate, ending_of, news
+from aiperf_operator.controllers.sweep.copies import Copies
+from aiperf_operator.controllers.sweep.copy_news import CopyNews
+from aiperf_operator.controllers.sweep.decide import NO_ANSWER, await_gate, ending_of, idle_until, news
 from aiperf_operator.controllers.sweep.launcher import REFUSED_RETRY_SECONDS, Blocked, Launcher
 from aiperf_operator.controllers.sweep.ledger import Ledger, LedgerDamaged
+from aiperf_operator.controllers.sweep.planner import Planner, StillPlanning
 from aiperf_operator.controllers.sweep.results import ResultsWork
 from aiperf_operator.controllers.sweep.state import (
     Abandoned,
@@ -26,10 +29,12 @@ from aiperf_operator.controllers.sweep.state import (
 from aiperf_operator.controllers.sweep.status import awaits_storing, is_terminal, recorded_ending, status_in
 from aiperf_operator.controllers.sweep.threads import in_background, in_thread
 from aiperf_operator.kinds import AIPERF_SWEEP
+from aiperf_operator.model.tuning import Fate
+from aiperf_operator.server.copy import copy_name
+from aiperf_operator.server.original import CannotCopy
 from aiperf_operator.service.client import ResultsUnavailable
 from aiperf_operator.sweep.aggregate import Snapshot
-from aiperf_operator.sweep.ledger import Entry, Examined, Finished, LaterFormat
-from aiperf_operator.sweep.plan import resolve_sweep
+from aiperf_operator.sweep.ledger import Entry, Examined, Finished, LaterFormat, StudyEnded
 from aiperf_operator.sweep.progress import Progress
 from aiperf_operator.sweep.schedule import next_step
 from controller_runtime import Key, Manager, Object, Result, Rule, Store
@@ -44,6 +49,7 @@ STORE_SECONDS_ON_CANCEL = 0.5  # then the sweep ends, and the upload goes on
 # An upload costs as much as the sweep is long. Waiting for a tenth more runs keeps the cost a run level.
 GROWTH_BETWEEN_UPLOADS = 1.1
 AT_ONCE = 0.0
+_CANCELLED: tuple[Phase, str, str] = "Cancelled", "Cancelled", "spec.cancel was set"
 
 
 class SpecEdited(Exception):
@@ -66,10 +72,12 @@ class _Memory:
 class SweepReconciler:
     """Whatever takes thought runs in a thread, so that planning holds up no other job or sweep."""
 
-    def __init__(self, manager: Manager, sweeps: Store, jobs: Store, work: ResultsWork) -> None:
+    def __init__(
+        self, manager: Manager, sweeps: Store, jobs: Store, work: ResultsWork, copies: Copies
+    ) -> None:
         self._client, self._events, self._now = manager.client, manager.events, manager.clock.now
         self._sweeps = sweeps
-        self._work = work
+        self._work, self._copies, self._planner = work, copies, Planner(manager, work.wake)
         self._launcher = Launcher(manager.client, sweeps, jobs)
         self._memories: dict[Key, _Memory] = {}
 
@@ -80,10 +88,12 @@ class SweepReconciler:
             sweep = self._sweeps.get(key)
         if sweep is None or is_deleting(sweep):
             self._forget(key)
+            await self._copies.remove(key)
             return None
         if is_terminal(sweep) and "specHash" not in status_of(sweep):
             return None  # NVIDIA's operator ran it
         state = await (self._after_the_end(sweep) if is_terminal(sweep) else self._go_on(sweep))
+        await self._remove_spent_copies(sweep, state)
         status = await in_thread(status_in, state, sweep, self._now())
         await self._client.patch_status(AIPERF_SWEEP, sweep, status)
         if isinstance(state, Ended | Abandoned) and not is_terminal(sweep):
@@ -95,6 +105,13 @@ class SweepReconciler:
             for note in state.progress.plan.notes:
                 self._events.record(AIPERF_SWEEP, sweep, note.reason, note.message)
         return None if state.wake_at is None else Result(max(0.0, state.wake_at - self._now()))
+
+    async def _remove_spent_copies(self, sweep: Object, state: State) -> None:
+        """While nothing can be decided the copy stays. Its deadline is not moved on, so it soon ends."""
+        if isinstance(state, Waiting) and not (is_terminal(sweep) or sweep["spec"].get("cancel")):
+            return
+        study = isinstance(state, Running) and state.progress.studies and state.progress.studies.current
+        await self._copies.remove(key_of(sweep), keep=copy_name(sweep, study.number) if study else None)
 
     async def _go_on(self, sweep: Object) -> State:
         if await nvidia.was_started_by_nvidia(self._client, sweep):
@@ -121,12 +138,20 @@ class SweepReconciler:
             return await self._step(sweep, memory) or await self._finish(sweep, memory)
         except SpecError as error:
             return await self._abandon(sweep, "Failed", "InvalidSpec", str(error))
+        except CannotCopy as error:
+            return await self._abandon(sweep, "Failed", "CannotCopy", str(error))
+        except StillPlanning:
+            if cancel:
+                await self._launcher.cancel_all(sweep)
+            # One that has begun needs its plan to sum up its runs.
+            has_nothing_to_show = cancel and "startedAt" not in status_of(sweep)
+            return await self._abandon(sweep, *_CANCELLED) if has_nothing_to_show else Waiting()
         except LedgerDamaged as error:
             cause = f"the ledger ConfigMaps were changed or deleted ({error}), and going on could repeat runs"
             return await self._abandon(sweep, "Failed", "LedgerDamaged", cause)
         except (SpecEdited, LaterFormat) as error:
             if cancel:
-                return await self._abandon(sweep, "Cancelled", "Cancelled", "spec.cancel was set")
+                return await self._abandon(sweep, *_CANCELLED)
             return Waiting(blocked=str(error))
         except Blocked as error:
             return Waiting(blocked=str(error), wake_at=self._now() + error.retry_seconds)
@@ -134,15 +159,24 @@ class SweepReconciler:
     async def _step(self, sweep: Object, memory: _Memory) -> Running | None:
         """None once no run is left."""
         progress, observed = memory.progress, await self._launcher.observe(sweep, memory.progress)
-        happened = await self._apply(memory, list(news(progress, observed, self._now())))
+        # The copy's news come first, so that a run which its crash ended is no failure of the sweep.
+        copy = CopyNews() if observed.cancel or progress.cancelled else await self._copy_news(sweep, progress)
+        happened = await self._apply(memory, [*copy.entries])
+        happened += await self._apply(memory, list(news(progress, observed, self._now())))
         step = await in_thread(next_step, progress, self._now())
         await self._save(sweep, memory, happened + await self._apply(memory, step.entries))
         if step.done:
             return None
-        wake_times, blocked = [step.wake_at] if step.wake_at else [], ""
+        if progress.studies and (study := progress.studies.current) and study.created is None:
+            copy = await self._copies.start(sweep, progress.studies, study)
+            await self._save(sweep, memory, await self._apply(memory, [*copy.entries]))
+            copy.look_again_at = self._now() if copy.entries else copy.look_again_at
+        wake_times = list(filter(None, (step.wake_at, copy.look_again_at, idle_until(progress, observed))))
+        blocked = copy.waits_for and f"The copy of the server waits for {copy.waits_for}"
         for key, run in list(progress.active.items()):
-            if progress.cancelled:
-                await self._launcher.cancel(observed.children[key])
+            if progress.is_called_off(run.chosen.variation):
+                if key in observed.children:
+                    await self._launcher.cancel(observed.children[key])
             elif run.created is None:
                 try:
                     entry = await self._launcher.create(sweep, progress, run.chosen, self._now())
@@ -161,6 +195,13 @@ class SweepReconciler:
             memory.runs_uploaded = progress.finished
             self._work.store(sweep, await in_thread(Snapshot, progress, ended=False), None)
         return Running(progress, observed.children, blocked=blocked, wake_at=min(wake_times, default=None))
+
+    async def _copy_news(self, sweep: Object, progress: Progress) -> CopyNews:
+        if progress.studies is None:
+            return CopyNews()
+        if progress.studies.survey is None:
+            return CopyNews([await self._copies.survey(sweep, progress.plan.tuned)])
+        return await self._copies.news(sweep, progress.studies)
 
     async def _apply(self, memory: _Memory, entries: list[Entry]) -> list[Entry]:
         if entries:
@@ -182,6 +223,12 @@ class SweepReconciler:
                 label = memory.progress.variations[entry.variation].variation.label
                 message = f"{label}, trial {entry.trial}: {entry.run.message or entry.run.reason}"
                 self._events.record(AIPERF_SWEEP, sweep, "RunFailed", message, warning=True)
+            elif isinstance(entry, StudyEnded) and (studies := memory.progress.studies):
+                label, fate = studies.label(studies.all[entry.study].setting), Fate(entry.fate)
+                found = f"{studies.plan.measure} {entry.measure.value:g}" if entry.measure else entry.message
+                self._events.record(
+                    AIPERF_SWEEP, sweep, f"Copy{fate}", f"{label}: {found}", warning=fate.is_failure
+                )
             elif isinstance(entry, Examined) and entry.error:
                 self._events.record(AIPERF_SWEEP, sweep, "NoPerRequestValues", entry.error, warning=True)
 
@@ -222,6 +269,8 @@ class SweepReconciler:
         ended = Ended(recorded_ending(sweep))
         try:
             snapshot = await in_thread(Snapshot, (await self._recall(sweep)).progress, ended=True)
+        except StillPlanning:
+            return Waiting()
         except (SpecError, SpecEdited, LedgerDamaged, LaterFormat) as error:
             return replace(ended, stored=False, store_error=str(error))
         ended = self._store(sweep, snapshot, ended)
@@ -249,7 +298,7 @@ class SweepReconciler:
         self._work.forget(key)
         if not acknowledge_spec(AIPERF_SWEEP, sweep, dict(status_of(sweep)), 0):
             raise SpecEdited("the spec is no longer the one that the sweep began with")
-        plan = await in_thread(resolve_sweep, sweep["spec"], uid_of(sweep), key.namespace)
+        plan = self._planner.plan(sweep)
         if plan.per_request_metrics and self._work.client is None:
             cause = "convergence mode 'distribution' and pooled objectives need the results service"
             raise SpecError([Problem("spec", cause, "Give the manager --results-url, or use another mode.")])
@@ -265,5 +314,6 @@ class SweepReconciler:
 
     def _forget(self, key: Key) -> None:
         self._memories.pop(key, None)
+        self._planner.forget(key)
         self._launcher.forget(key)
         self._work.forget(key)

@@ -3,12 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from aiperf_operator.api.sweep_block import AdaptiveSearch
 from aiperf_operator.model.aggregate import Outcome
 from aiperf_operator.model.limit import Limit
 from aiperf_operator.sweep.ledger import Size
 from aiperf_operator.sweep.variation import VariationState
+
+
+class Guess(NamedTuple):
+    """The capacity as all probes so far place it, confirmed or not: its 10th, 50th and 90th percentile."""
+
+    low: float
+    middle: float
+    high: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +33,7 @@ class Answer:
     non_monotonic: bool = False
     interval: tuple[float, float | None] | None = None  # that holds the capacity; it may be open above
     binding: Limit | None = None
+    guess: Guess | None = None
 
 
 @dataclass(frozen=True, slots=True)

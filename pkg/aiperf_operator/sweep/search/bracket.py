@@ -10,7 +10,7 @@ from statistics import median
 from aiperf_operator.model.aggregate import Outcome
 from aiperf_operator.model.findings import Flaw
 from aiperf_operator.sweep.plan import Plan
-from aiperf_operator.sweep.search.advice import Answer, point_of
+from aiperf_operator.sweep.search.advice import Answer, Guess, point_of
 from aiperf_operator.sweep.search.axis import Axis
 from aiperf_operator.sweep.search.belief import believe
 from aiperf_operator.sweep.search.evidence import RATE_BLUR, Evidence, Place, Point
@@ -147,7 +147,11 @@ class Bracket:
             non_monotonic=any(contradictions),
             interval=self._interval(failing) if is_measured and outcome != "NothingPassed" else None,
             binding=self._belief.binding if failing else None,
+            guess=self._guess() if is_measured else None,
         )
+
+    def _guess(self) -> Guess:
+        return Guess(*(self._axis.below(self._belief.quantile(rank)) for rank in (0.1, 0.5, 0.9)))
 
     def _interval(self, failing: Point | None) -> tuple[float, float | None]:
         """Open above if the capacity may lie beyond what can be searched or measured."""

@@ -1,0 +1,1 @@
+"""Tuning on drawn servers, in virtual time."""

@@ -39,13 +39,22 @@ def summary(ttft: float = 50, throughput: float = 20, osl: int = 16) -> Json:
     }
 
 
-def request_line(second: float, ttft: float, *, error: Json | None = None, **metadata: Any) -> bytes:
+def request_line(
+    second: float,
+    ttft: float,
+    *,
+    itl: float = 5.0,
+    gaps: int = 15,
+    error: Json | None = None,
+    **metadata: Any,
+) -> bytes:
     """A request that ended at `second`, with as many other metrics as the engine writes."""
     end = START * 10**9 + int(second * 1e9)
-    latencies = {"time_to_first_token": ttft, "inter_token_latency": 5.0, "request_latency": ttft + 75}
+    latency = ttft + gaps * itl
+    latencies = {"time_to_first_token": ttft, "inter_token_latency": itl, "request_latency": latency}
     metrics = _OTHER_METRICS | {tag: {"value": value, "unit": "ms"} for tag, value in latencies.items()}
     about = {
-        "request_start_ns": end - int((ttft + 75) * 1e6),
+        "request_start_ns": end - int(latency * 1e6),
         "request_end_ns": end,
         "benchmark_phase": "profiling",
     }

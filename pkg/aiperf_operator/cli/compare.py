@@ -1,6 +1,5 @@
 """Compares what the user names, and prints it."""
 
-import os
 from pathlib import Path
 
 from aiperf_operator.cli.connection.target import Target
@@ -9,15 +8,9 @@ from aiperf_operator.cli.output.display import Sheet, Table, emit, say
 from aiperf_operator.cli.report import save
 from aiperf_operator.cli.sources import Sources
 from aiperf_operator.compare.comparison import Comparison, compare_sides
-from aiperf_operator.compare.sides import (
-    FindTrial,
-    NotComparable,
-    Side,
-    pairs_with_specs,
-    sides_of,
-    split_variation,
-)
+from aiperf_operator.compare.sides import NotComparable, named_apart, pairs_with_specs, sides_of
 from aiperf_operator.report import words
+from aiperf_operator.report.answer import comparison_answer
 from aiperf_operator.report.comparison import VERDICTS, change_text, comparison_view, interval_text
 
 _CSV_FIELDS = {
@@ -34,9 +27,12 @@ async def show_comparison(target: Target, a: str, b: str | None, level: float, o
         raise CommandError("--confidence must be between 0 and 1, such as 0.95", ExitCode.INVALID)
     try:
         async with Sources(target) as sources:
-            ours, find_ours = await _sides(sources, a)
-            theirs, find_theirs = (None, find_ours) if b is None else await _sides(sources, b)
-            pairs, left_over = await pairs_with_specs(ours, theirs, find_ours, find_theirs)
+            given = [a] if b is None else [a, b]
+            groups = [await sources.group(each) for each in given]
+            named = zip(given, named_apart([subjects for subjects, _ in groups]), strict=True)
+            ours, *theirs = [sides_of(name, subjects) for name, (_, subjects) in named]
+            finders = groups[0][1], groups[-1][1]
+            pairs, left_over = await pairs_with_specs(ours, next(iter(theirs), None), *finders)
     except NotComparable as error:
         raise CommandError(str(error), ExitCode.INVALID) from error
     comparisons = [compare_sides(*pair, level) for pair in pairs]
@@ -53,15 +49,6 @@ async def show_comparison(target: Target, a: str, b: str | None, level: float, o
         emit(output, data, Sheet(flat=_flat(comparisons)))
     if not_compared:
         say(f"Not compared, for want of a measured counterpart: {', '.join(not_compared)}")
-
-
-async def _sides(sources: Sources, given: str) -> tuple[list[Side], FindTrial]:
-    # A folder's name may hold a comma or a colon.
-    whole = os.path.isdir(given) or os.path.isdir(split_variation(given)[0])
-    parts = [given] if whole else given.split(",")
-    references = [(part, None) if os.path.isdir(part) else split_variation(part) for part in parts]
-    found = [(await sources.find(reference), index) for reference, index in references]
-    return sides_of(given, [(each.subject, index) for each, index in found]), found[0][0].find_trial
 
 
 def _sheet(comparison: Comparison) -> Sheet:
@@ -108,7 +95,8 @@ def _sheet(comparison: Comparison) -> Sheet:
     notes += [comparison.basis, comparison.prompts]
     if any(each.test.can_tell for each in comparison.changes):
         notes.append(comparison.method)
-    return Sheet(comparison.conclusion, "", [sides, changes, lengths, server, config], notes)
+    tables = [sides, changes, lengths, server, config]
+    return Sheet(tables=tables, notes=notes, answer=str(comparison_answer(comparison)))
 
 
 def _flat(comparisons: list[Comparison]) -> Table:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import orjson
@@ -15,6 +15,7 @@ from aiperf_operator.cli.connection.results import NotStored, Results
 from aiperf_operator.cli.connection.target import Target
 from aiperf_operator.cli.download import RECORD_FILE, read_sweep
 from aiperf_operator.cli.errors import CommandError, ExitCode
+from aiperf_operator.compare.sides import FindTrial, Subjects, split_variation
 from aiperf_operator.model.aggregate import Sweep
 from aiperf_operator.model.run import Run
 from aiperf_operator.report.requests import Requests, bin_requests
@@ -73,19 +74,32 @@ class Sources(AsyncExitStack):
     def __init__(self, target: Target) -> None:
         super().__init__()
         self._target = target
-        self._results: Results | None = None
+        self._results: dict[str | None, Results] = {}  # by namespace
+
+    async def group(self, given: str) -> tuple[Subjects, FindTrial]:
+        """One argument: a name, `SWEEP:INDEX`, or several joined by commas."""
+        # A folder's name may hold a comma or a colon.
+        whole = os.path.isdir(given) or os.path.isdir(split_variation(given)[0])
+        parts = [given] if whole else given.split(",")
+        references = [(part, None) if os.path.isdir(part) else split_variation(part) for part in parts]
+        found = [(await self.find(reference), index) for reference, index in references]
+        return [(each.subject, index) for each, index in found], found[0][0].find_trial
 
     async def find(self, reference: str) -> Stored | InFolder:
         if is_folder(reference):
             return _read_folder(Path(reference))
-        if self._results is None:
-            cluster = await self.enter_async_context(connect(self._target))
-            self._results = await self.enter_async_context(Results(cluster))
-        record = await self._results.find(reference)
+        namespace = self._target.namespace
+        if reference.count("/") == 2:  # NAMESPACE/job/NAME
+            namespace, _, reference = reference.partition("/")
+        if namespace not in self._results:
+            cluster = await self.enter_async_context(connect(replace(self._target, namespace=namespace)))
+            self._results[namespace] = await self.enter_async_context(Results(cluster))
+        results = self._results[namespace]
+        record = await results.find(reference)
         if record.plural == "aiperfjobs":
-            return Stored(record.run(), record, self._results)
-        record, files = await self._results.sweep_files(record)
-        return Stored(read_sweep(record, files.get(AGGREGATE, b"")), record, self._results)
+            return Stored(record.run(), record, results)
+        record, files = await results.sweep_files(record)
+        return Stored(read_sweep(record, files.get(AGGREGATE, b"")), record, results)
 
 
 def is_folder(reference: str) -> bool:

@@ -1,5 +1,6 @@
 """All that differs between two sides: their figures, and whatever else could explain a change in them."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Literal
@@ -10,8 +11,9 @@ from aiperf_operator.analysis.specs import SpecDifference, workload_differences
 from aiperf_operator.analysis.stats import mean
 from aiperf_operator.api.base import parse
 from aiperf_operator.api.benchmark import Benchmark
+from aiperf_operator.api.cost import is_cost
 from aiperf_operator.api.errors import SpecError
-from aiperf_operator.api.metrics import better
+from aiperf_operator.api.metrics import better, is_one_figure
 from aiperf_operator.api.normalize import normalize_benchmark
 from aiperf_operator.compare.sides import Side, read_whole, windows_differ
 from aiperf_operator.model.findings import Finding
@@ -108,8 +110,8 @@ class Comparison:
         return server_changes(*(next(iter(side.servers), None) for side in (self.a, self.b)))
 
     @property
-    def what_changed(self) -> str:
-        """From A's server to B's, with the figures that moved most. Empty if it is the same, or not known."""
+    def largest_changes(self) -> list[tuple[Change, float]]:
+        """The largest of each metric that is not known to be noise, and the share by which it is worse."""
         moved = [
             (each, percent / 100 * (-1 if better(each.metric) == "higher" else 1))
             for each in self.changes
@@ -117,10 +119,27 @@ class Comparison:
         ]
         # Largest last, so that it is the one that stays for its metric.
         largest = {each.metric: (each, by) for each, by in sorted(moved, key=lambda pair: abs(pair[1]))}
-        chosen = sorted(largest.values(), key=lambda pair: -abs(pair[1]))[:2]
+        return sorted(largest.values(), key=lambda pair: -abs(pair[1]))
+
+    @property
+    def sure_changes(self) -> list[Change]:
+        """The largest first, and one for each metric. Unlike the verdicts, these allow for there being many
+        figures: two sides that are the same have none, at the comparison's level."""
+        telling = [c for c in self.changes if c.stat in ("p50", "p99") or is_one_figure(c.metric)]
+        # Costs only repeat the throughputs, unless the price differs.
+        chances = sum(bool(each.test.standard_error) and not is_cost(each.metric) for each in telling)
+        most = (1 - self.level) / max(chances, 1)
+        sure = [each for each in telling if each.test.p_value is not None and each.test.p_value < most]
+        sure.sort(key=lambda each: -abs(each.percent(each.test.difference) or math.inf))
+        largest = {(each.metric, each.verdict): each for each in reversed(sure)}
+        return [each for each in sure if largest[each.metric, each.verdict] is each]
+
+    @property
+    def what_changed(self) -> str:
+        """From A's server to B's, with the figures that moved most. Empty if it is the same, or not known."""
         effects = [
             effect(each.metric, each.stat, by) + ("" if each.test.can_tell else " in one trial")
-            for each, by in chosen
+            for each, by in self.largest_changes[:2]
         ]
         return what_changed(self.server_changes, effects or ["no figure moved by more than noise"])
 
@@ -175,7 +194,7 @@ class Comparison:
     @property
     def caveats(self) -> list[Finding]:
         """What else, besides the server, could explain a change or hide one."""
-        return [*self._differences(), *_doubts("A", self.a), *_doubts("B", self.b)]
+        return [*self._differences(), *doubts_of("A", self.a), *doubts_of("B", self.b)]
 
     def as_json(self) -> Json:
         return {
@@ -261,7 +280,7 @@ def _telling_stats(metric: str) -> tuple[str, ...]:
     return ("avg", "p50") if better(metric) == "higher" else ("avg", "p50", "p90", "p99")
 
 
-def _doubts(letter: str, side: Side) -> Iterator[Finding]:
+def doubts_of(letter: str, side: Side) -> Iterator[Finding]:
     trials = side.trials
     if not trials[0].whole:
         yield Finding("Partial", f"{letter} is partial: its figures cover only a part of the asked load")

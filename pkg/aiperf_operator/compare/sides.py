@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from aiperf_operator.analysis.specs import workload_differences
+from aiperf_operator.api import names
 from aiperf_operator.api.errors import SpecError
 from aiperf_operator.api.normalize import normalize_benchmark
 from aiperf_operator.concurrency import map_concurrently
@@ -16,10 +17,14 @@ from aiperf_operator.sweep.child import job_spec
 from aiperf_operator.sweep.expand import apply_values
 from aiperf_runner.measure.figures import Json
 
-ONE_SIDE = "a side is one sweep, one variation, or any number of runs of jobs"
+ONE_SIDE = (
+    "a side is one sweep, or any number of trials of one thing: jobs, or variations with the same values"
+)
 
 # Finds a sweep's trial as its own record has it. None if it has expired, or is not for this user to see.
 FindTrial = Callable[[Run], Awaitable[Run | None]]
+# What was named as one side: jobs' runs, or sweeps, each with the index of a variation or with None.
+Subjects = Sequence[tuple[Run | Sweep, int | None]]
 
 
 class NotComparable(Exception):
@@ -76,11 +81,20 @@ def split_variation(reference: str) -> tuple[str, int | None]:
     return (found[1], int(found[2])) if found else (reference, None)
 
 
-def sides_of(name: str, subjects: Sequence[tuple[Run | Sweep, int | None]]) -> list[Side]:
+def sides_of(name: str, subjects: Subjects) -> list[Side]:
     """One side of a comparison, as the user named it: some runs, a sweep, or one variation."""
     match subjects:
         case [(Sweep() as sweep, index)]:
             return sides_of_sweep(sweep, index)
+    if all(isinstance(subject, Sweep) and index is not None for subject, index in subjects):
+        parts = [sides_of_sweep(each, index)[0] for each, index in subjects if isinstance(each, Sweep)]
+        if len({part.label for part in parts}) > 1:
+            raise NotComparable(ONE_SIDE)
+        runs = [run for part in parts for run in part.runs]
+        _refuse_repeats(name, runs)
+        for part in parts[1:]:
+            _refuse_other_work(parts[0].name, parts[0].outline or {}, part.name, part.outline or {})
+        return [replace(parts[0], name=name, runs=runs)]
     runs = [subject for subject, _ in subjects if isinstance(subject, Run)]
     if len(runs) < len(subjects):
         raise NotComparable(ONE_SIDE)
@@ -91,16 +105,60 @@ def sides_of(name: str, subjects: Sequence[tuple[Run | Sweep, int | None]]) -> l
 
 def side_of_runs(name: str, runs: list[Run]) -> Side:
     """Several runs count as trials of one thing, so they must be different runs of one workload."""
-    if len({run.run_id or run.name for run in runs}) < len(runs):
-        raise NotComparable(f"{name} names one run twice")
+    _refuse_repeats(name, runs)
     for run in runs[1:]:
-        found = workload_differences(runs[0].spec, run.spec)
-        if paths := [each.path for each in found if each.changes_workload]:
-            raise NotComparable(
-                f"{runs[0].name} and {run.name} are not trials of one workload: "
-                f"they differ in {', '.join(paths[:3])}"
-            )
+        if not _variation_of(run) or _variation_of(run) != _variation_of(runs[0]):
+            _refuse_other_work(runs[0].name, runs[0].spec, run.name, run.spec)
     return Side(name, runs)
+
+
+def _variation_of(run: Run) -> tuple[str, ...]:
+    """Its trials are alike by the sweep's word, though only the first may have had a warm-up."""
+    labels = (names.SWEEP_UID_LABEL, names.VARIATION_INDEX_LABEL)
+    return tuple(run.labels[each] for each in labels) if all(each in run.labels for each in labels) else ()
+
+
+def _refuse_repeats(name: str, runs: list[Run]) -> None:
+    if len({(run.namespace, run.run_id or run.name) for run in runs}) < len(runs):
+        raise NotComparable(f"{name} names one run twice")
+
+
+def _refuse_other_work(name: str, spec: Json, other_name: str, other_spec: Json) -> None:
+    if paths := [each.path for each in workload_differences(spec, other_spec) if each.changes_workload]:
+        raise NotComparable(
+            f"{name} and {other_name} are not trials of one workload: they differ in {', '.join(paths[:3])}"
+        )
+
+
+def distinct_names(subjects: Sequence[Run | Sweep]) -> list[str]:
+    """Each one's name, with its namespace or its run where the name alone would not tell them apart."""
+    found = []
+    for subject in subjects:
+        namesakes = [each for each in subjects if each.name == subject.name]
+        runs = {_run_id(each) for each in namesakes if each.namespace == subject.namespace}
+        prefix = f"{subject.namespace}/" if len({each.namespace for each in subjects}) > 1 else ""
+        suffix = f"@{_run_id(subject)[:8]}" if len(runs) > 1 else ""
+        found.append(f"{prefix.removeprefix('/')}{subject.name}{suffix}")
+    return found
+
+
+def named_apart(groups: Sequence[Subjects]) -> list[tuple[str, Subjects]]:
+    """A name for each group of trials. Sweeps are renamed too, since their variations take their name."""
+    every_name = iter(distinct_names([subject for group in groups for subject, _ in group]))
+    named = []
+    for group in groups:
+        own = [next(every_name) for _ in group]
+        renamed: Subjects = [
+            (each.model_copy(update={"name": name}) if isinstance(each, Sweep) else each, index)
+            for (each, index), name in zip(group, own, strict=True)
+        ]
+        first = own[0] if group[0][1] is None else f"{own[0]}:{group[0][1]}"
+        named.append((first + (f" and {len(own) - 1} more" if own[1:] else ""), renamed))
+    return named
+
+
+def _run_id(subject: Run | Sweep) -> str:
+    return subject.run_id if isinstance(subject, Run) else subject.uid
 
 
 def sides_of_sweep(sweep: Sweep, index: int | None = None) -> list[Side]:
@@ -146,20 +204,21 @@ def pair_up(a: list[Side], b: list[Side] | None) -> tuple[list[tuple[Side, Side]
 async def pairs_with_specs(
     a: list[Side], b: list[Side] | None, find_a: FindTrial, find_b: FindTrial
 ) -> tuple[list[tuple[Side, Side]], list[Side]]:
-    """As `pair_up`. A sweep's aggregate lacks each run's spec and engine, so the first trial's are added."""
-
-    async def with_spec(side: Side, find: FindTrial) -> Side:
-        first = side.runs[0]
-        stored = await find(first) if first.run_id and not first.spec else None
-        if stored is None:
-            return side
-        known = replace(first, spec=stored.spec, engine_version=stored.engine_version)
-        return replace(side, runs=[known, *side.runs[1:]])
-
+    """As `pair_up`, and each side `with_spec`."""
     pairs, left_over = pair_up(a, b)
     ours = await map_concurrently(lambda pair: with_spec(pair[0], find_a), pairs)
     theirs = await map_concurrently(lambda pair: with_spec(pair[1], find_b), pairs)
     return list(zip(ours, theirs, strict=True)), left_over
+
+
+async def with_spec(side: Side, find: FindTrial) -> Side:
+    """A sweep's aggregate lacks each run's spec and engine, so the first trial's are added."""
+    first = next(iter(side.runs), None)
+    stored = await find(first) if first and first.run_id and not first.spec else None
+    if first is None or stored is None:
+        return side
+    known = replace(first, spec=stored.spec, engine_version=stored.engine_version)
+    return replace(side, runs=[known, *side.runs[1:]])
 
 
 def _outline(sweep: Sweep, variation: VariationResult) -> Json:

@@ -4,22 +4,59 @@ import base64
 import functools
 import gzip
 import hashlib
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 import jinja2
 import orjson
 from markupsafe import Markup
 
+from aiperf_operator.model.findings import Finding
 from aiperf_operator.report import words
+from aiperf_operator.report.answer import Answer
+from aiperf_operator.report.plots import Plot
+from aiperf_runner.measure.figures import Figure
 
 STATIC = Path(__file__).with_name("static")
 # Plotly styles what it draws inline, and saves a picture through a blob.
 _POLICY = "default-src 'none'; base-uri 'none'; img-src data: blob:; style-src 'unsafe-inline'"
 DASHBOARD_POLICY = f"{_POLICY}; script-src 'self'; connect-src 'self'; form-action 'self'"
+
+
+class Tile(NamedTuple):
+    title: str
+    value: str
+    unit: str
+    note: str
+
+    @staticmethod
+    def of(figure: Figure, value: float, unit: str, note: str = "") -> "Tile":
+        written = words.quantity(value, words.unit_of(figure.metric, unit))
+        amount, space, rest = written.rpartition(" per ") if " per " in written else written.partition(" ")
+        return Tile(words.figure_title(*figure), amount, (space + rest).strip(), note)
+
+
+class Standings(NamedTuple):
+    columns: list[str]
+    rows: list[list[str]]
+    leaders: int  # the rows in first place
+
+
+@dataclass(frozen=True)
+class Lead:
+    """What every page opens with, in this order. `-o markdown` prints all of it but the plot."""
+
+    answer: Answer
+    plot: Plot | None = None
+    tiles: Sequence[Tile] = ()
+    caveats: Sequence[Finding] = ()  # what could mislead
+    basis: str = ""  # what the figures are of
+    standings: Standings | None = None
 
 
 @dataclass(frozen=True)
@@ -29,11 +66,13 @@ class View:
     data: dict[str, Any]
     namespace: str = ""
     refresh_seconds: int = 0  # in the dashboard, while what it shows may change
+    lead: Lead | None = None
+    stem: str = ""  # of its file, if it makes sense without the dashboard around it
 
     @property
-    def is_report(self) -> bool:
-        """Whether it makes sense without the dashboard around it."""
-        return self.template in ("job.html", "sweep.html", "comparison.html")
+    def file_name(self) -> str:
+        """A name from a file in a folder must not choose the place, nor break a header."""
+        return (re.sub(r"[^A-Za-z0-9_-]+", "-", self.stem).strip("-")[:150] or "report") + ".html"
 
 
 def as_report(view: View) -> str:
@@ -80,13 +119,18 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    formats = ("number", "signed", "moment", "size", "setting", "unit", "short_label", "as_yaml")
-    of_runs = ("cache_share", "bounds", "window", "judged_on")
-    of_searches = ("capacity", "search_time")
-    environment.filters |= {name: getattr(words, name) for name in (*formats, *of_runs, *of_searches)}
+    formats = ("number", "signed", "moment", "size", "setting", "short_label", "as_yaml")
+    of_runs = ("cache_share", "bounds", "window")
+    of_sentences = ("plain", "readable", "sentence", "listed", "statistic", "without_paths", "roughly")
+    environment.filters |= {name: getattr(words, name) for name in (*formats, *of_runs, *of_sentences)}
     environment.filters |= {"metric_title": words.title, "as_json": lambda data: orjson.dumps(data).decode()}
     style = Markup((STATIC / "page.css").read_text(encoding="utf-8"))
-    environment.globals |= {"link": link, "figure_title": words.figure_title, "style": style}
+    environment.globals |= {
+        "link": link,
+        "figure_title": words.figure_title,
+        "unit_of": words.unit_of,
+        "style": style,
+    }
     return environment
 
 

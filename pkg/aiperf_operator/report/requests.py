@@ -16,6 +16,7 @@ MAX_SLICES = 160
 MIN_REQUESTS_A_SLICE = 8
 FIRST_SLICE_SECONDS = 2**-4
 BARS = 60
+FAR_FROM_THE_REST = 4  # as a factor
 MAX_ERROR_KINDS = 20
 MAX_ERROR_TEXT = 500
 
@@ -25,8 +26,7 @@ class Histogram:
     edges: list[float]  # one more than the counts
     counts: list[int]
     logarithmic: bool  # whether the bars have equal ratios and not equal widths
-    median: float
-    p99: float
+    left_out: int  # requests so far from the rest that they would squeeze the bars
 
 
 @dataclass(frozen=True, slots=True)
@@ -192,6 +192,10 @@ def _quantiles(buckets: Counter[int], scale: int, shares: Sequence[float]) -> li
 
 def _histogram(buckets: Counter[int]) -> Histogram:
     """Bars hold equal numbers of buckets; uneven ones would draw a comb that is not in the data."""
+    tail = min(max(0.01, 2 / buckets.total()), 0.5)
+    first, last = (math.log(each) * FINE for each in _quantiles(buckets, FINE, (tail, 1 - tail)))
+    reach, total = math.log(FAR_FROM_THE_REST) * FINE, buckets.total()
+    buckets = Counter({at: count for at, count in buckets.items() if first - reach <= at <= last + reach})
     low, high = min(buckets), max(buckets)
     bars = min(BARS, max(10, 2 * math.isqrt(buckets.total())))
     per_bar = math.ceil((high - low + 1) / bars)
@@ -199,5 +203,4 @@ def _histogram(buckets: Counter[int]) -> Histogram:
     for bucket, count in buckets.items():
         counts[(bucket - low) // per_bar] += count
     edges = [math.exp((low + bar * per_bar - 0.5) / FINE) for bar in range(len(counts) + 1)]
-    median, p99 = _quantiles(buckets, FINE, (0.5, 0.99))
-    return Histogram(edges, counts, edges[-1] > 2 * edges[0], median, p99)
+    return Histogram(edges, counts, edges[-1] > 2 * edges[0], total - buckets.total())

@@ -5,8 +5,19 @@ from collections.abc import Iterator, Sequence
 
 from aiperf_operator.analysis.server_changes import server_changes
 from aiperf_operator.api.cost import Provision
-from aiperf_operator.model.bottleneck import Bottleneck
+from aiperf_operator.model.bottleneck import Bottleneck, Cause
 from aiperf_operator.model.server import Server
+from aiperf_operator.report.words import counted, money, number, plain
+
+_LIMITS: dict[str, str] = {
+    Cause.BATCH_LIMIT: "The batch size is the limit.",
+    Cause.KV_CACHE_FULL: "The KV cache is the limit.",
+    Cause.PREFILL_BOUND: "Reading prompts (prefill) is the limit.",
+    Cause.DECODE_BOUND: "Generating tokens (decode) is the limit.",
+    Cause.UNEVEN_REPLICAS: "Uneven load on the replicas is the limit.",
+    Cause.OUTSIDE_SERVER: "The limit is outside the server, in the network or a gateway.",
+    Cause.NOT_SATURATED: "The server had room for more.",
+}
 
 
 def server_line(server: Server | None) -> str:
@@ -15,13 +26,11 @@ def server_line(server: Server | None) -> str:
         return ""
     parts = [" ".join(filter(None, (server.engine, server.version)))]
     if server.replicas and server.workload:
-        parts.append(f"{_counted(server.replicas, 'replica')} of the {server.workload}")
+        parts.append(f"{counted(server.replicas, 'replica')} of the {server.workload}")
     if server.gpus:
-        parts.append(
-            _counted(server.gpus, "GPU") + (f" ({server.gpu_product})" if server.gpu_product else "")
-        )
+        parts.append(counted(server.gpus, "GPU") + (f" ({server.gpu_product})" if server.gpu_product else ""))
     if server.restarts:
-        parts.append(_counted(server.restarts, "restart"))
+        parts.append(counted(server.restarts, "restart"))
     return ", ".join(filter(None, parts))
 
 
@@ -52,13 +61,19 @@ def bottleneck_text(bottleneck: Bottleneck) -> str:
 
 
 def provision_text(provision: Provision) -> str:
-    needs = f"The demand needs {_counted(provision.replicas, 'replica')}" if provision.replicas else ""
+    needs = f"The demand needs {counted(provision.replicas, 'replica')}" if provision.replicas else ""
     if provision.unknown:
         return (
             f"{needs or 'What the demand needs is not known'}{', but' if needs else ':'} {provision.unknown}"
         )
-    return f"{needs}, at {provision.cost_per_month:,.0f} {provision.currency} a month"
+    return f"{needs}, at {money(provision.cost_per_month or 0, provision.currency or '')} a month"
 
 
-def _counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"
+def limit_sentence(bottleneck: Bottleneck | str | None) -> str:
+    """Of a bottleneck or its reason. Empty if the limit is not known."""
+    return _LIMITS.get(bottleneck.reason if isinstance(bottleneck, Bottleneck) else bottleneck or "", "")
+
+
+def evidence_facts(bottleneck: Bottleneck) -> Iterator[tuple[str, str]]:
+    for name, value in (bottleneck.evidence or {}).items():
+        yield plain(name), f"{value:.0%}" if name.endswith("Share") else number(value)

@@ -99,11 +99,13 @@ def test_a_report_of_the_real_engines_files_agrees_with_its_summary(offline, tmp
         subprocess.run([tool("aiperf"), "profile", "--config=config.yaml"], cwd=tmp_path, check=True)
     engine = json.loads((tmp_path / "out" / "profile_export_aiperf.json").read_text())["time_to_first_token"]
     page = Page(offline("report", "out", "-f", "-"))
-    assert "Error rate 25 %" in page.text
+    assert "Error rate 25%" in page.text
     assert "10 HTTP 500 Internal Server Error" in page.text
     assert "30 successful requests" in page.text
     [slowest] = [
-        max(filter(None, t["y"])) for t in page.plots["Time to first token"]["data"] if t["name"] == "p99"
+        max(filter(None, t["y"]))
+        for t in page.plots["Time to first token"]["data"]
+        if t["name"] == "p99 of each slice"
     ]
     assert slowest == pytest.approx(engine["max"], rel=0.011)
     shutil.copytree(tmp_path / "out", tmp_path / "copy")

@@ -96,7 +96,7 @@ async def test_search_paging_and_comparison(stored, servers, namespace):
     )
     assert "Finished 1 " in read(f"{ui}?q=stalled").text
     assert "Finished 6 " in read(f"{ui}?q=series=nightly").text
-    assert "loads sweep Succeeded" in read(f"{ui}?show=sweep").text
+    assert "loads sweep Finished" in read(f"{ui}?show=sweep").text
     assert ["a-trial" in read(f"{ui}?show={show}").text for show in ("", "all")] == [False, True]
 
     sides = "&".join(f"{'ab'[n // 3]}={namespace}/job/nightly-{n}" for n in range(6))
@@ -132,7 +132,7 @@ async def test_live_jobs_and_sweeps_become_past_ones(servers, jobs, node, client
     run = await Run(jobs, node, tmp_path).start()
     metadata = {"namespace": namespace, "name": "loads"}
     await client.create(AIPERF_SWEEP, {"metadata": metadata, "spec": sweep_spec(grid())})
-    await shows(ui, "Live 2", "bench Running", "0 of 3 runs", "Nothing has finished")
+    await shows(ui, "Live 2", "bench Running", "0 of 3 runs", "2 benchmarks are under way")
     await shows(f"{ui}sweep?namespace={namespace}&name=loads", "once its first run has ended")
     uploader = run.uploader()
     for total in (30, 60):

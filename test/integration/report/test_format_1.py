@@ -24,8 +24,14 @@ pytestmark = [pytest.mark.pre_merge, pytest.mark.gpu_0, pytest.mark.integration,
 OLD = Path(__file__).with_name("format_1")
 PLURALS = {"nightly": "aiperfjobs", "loads": "aiperfsweeps"}
 SHOWN = {
-    "nightly": ["<= 500 24.69 met", "PromptsRepeated 80%", "Error rate 10 %", "2 HTTP 500", "18 successful"],
-    "loads": ["Winner concurrency=2", "concurrency=8 misses the SLA", "Runs 4"],
+    "nightly": [
+        "500 ms 24.7 ms met",
+        "Prompts repeated 80%",
+        "Error rate 10%",
+        "2 HTTP 500",
+        "18 successful",
+    ],
+    "loads": ["is highest with 2 users", "concurrency=8 misses the SLA", "Runs 4"],
 }
 
 
@@ -66,7 +72,7 @@ def test_the_service_gives_every_field_file_and_page(service):
         page = "job" if plural == "aiperfjobs" else "sweep"
         text = Page(call(f"{service.admin_url}/ui/{page}?namespace=team&name={name}&report=1")[1]).text
         assert [each for each in SHOWN[name] if each not in text] == []
-    assert "loads sweep Succeeded" in Page(call(f"{service.admin_url}/ui/")[1]).text
+    assert "loads sweep Finished" in Page(call(f"{service.admin_url}/ui/")[1]).text
     children = json.loads(call(f"{service.admin_url}/api/v1/sweeps/team/loads/children")[1])["children"]
     assert sorted(each["variationIndex"] for each in children) == [0, 0, 1, 1]
 

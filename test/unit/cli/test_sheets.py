@@ -51,7 +51,7 @@ def test_the_gates_changes_are_shown():
     changes = [change | {"low": 0.1, "high": 0.15, "verdict": "Regression"}, change]
     shown = markdown(
         resource_sheet(
-            AIPERF_JOB, "b", {"phase": "Failed", "gate": {"baseline": "monday", "changes": changes}}
+            AIPERF_JOB, "b", {"phase": "Failed", "gate": {"baseline": "monday", "changes": changes}}, {}
         )
     )
     assert "Against the baseline monday" in shown
@@ -60,7 +60,7 @@ def test_the_gates_changes_are_shown():
 
 def test_each_csv_row_says_that_a_run_is_partial(capsys):
     status = {"phase": "Cancelled", "partial": True, "summary": METRICS, "validity": [{"reason": "@x"}]}
-    emit("csv", None, resource_sheet(AIPERF_JOB, "b", status))
+    emit("csv", None, resource_sheet(AIPERF_JOB, "b", status, {}))
     rows = list(csv.DictReader(io.StringIO(capsys.readouterr().out)))
     assert [(row["partial"], row["validity"], row["avg"]) for row in rows] == [
         ("true", "'@x", "20.0"),
@@ -71,7 +71,7 @@ def test_each_csv_row_says_that_a_run_is_partial(capsys):
 def test_the_steady_window_stands_beside_the_whole_run(capsys):
     window = {"startSeconds": 2, "endSeconds": 9, "request_throughput": {"avg": 25}, "total_requests": 30}
     status = {"phase": "Completed", "summary": METRICS | {"total_requests": 40}, "steady": window}
-    shown = markdown(sheet := resource_sheet(AIPERF_JOB, "b", status))
+    shown = markdown(sheet := resource_sheet(AIPERF_JOB, "b", status, {}))
     assert shown.index("2.0 s to 9.0 s, 30 requests") < shown.index("25.00") < shown.index("Whole run")
     assert "judged on the steady window" in shown
     assert "from a cache: not reported" in shown

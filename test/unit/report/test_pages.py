@@ -45,18 +45,18 @@ def saturating(variation, trial):
 @pytest.mark.parametrize(
     ("threshold", "fields", "outcome"),
     [
-        (100, {}, "65 met"),
-        (60, {}, "65 missed time_to_first_token p95 was 65 ms"),
-        (100, {"partial": True}, "65 cannot tell the run was not measured to its end"),
-        (100, {"summary": figures(50, requests=10)}, "65 cannot tell 10 requests cannot show a p95"),
-        (60, {"summary": figures(50, requests=10)}, "65 missed"),
-        (60, {"findings": (Finding("GeneratorOverloaded", "no CPU"),)}, "65 cannot tell no CPU"),
+        (100, {}, "65 ms met"),
+        (60, {}, "65 ms missed time to first token p95 was 65 ms, and must be at most 60 ms"),
+        (100, {"partial": True}, "65 ms cannot tell the run was not measured to its end"),
+        (100, {"summary": figures(50, requests=10)}, "65 ms cannot tell 10 requests cannot show a p95"),
+        (60, {"summary": figures(50, requests=10)}, "65 ms missed"),
+        (60, {"findings": (Finding("GeneratorOverloaded", "no CPU"),)}, "65 ms cannot tell no CPU"),
         (100, {"summary": figures(50, failed=20), "reason": "ErrorRateExceeded"}, "a failed request missed"),
     ],
 )
 def test_an_sla_is_shown_as_the_job_was_judged(threshold, fields, outcome):
     run = replace(RUN, spec=job_spec(thresholds={"sla": [ttft_under(threshold)]}), **fields)
-    assert f"<= {threshold} {outcome}" in shown(job_view(run, None)).text
+    assert f"at most {threshold} ms {outcome}" in shown(job_view(run, None)).text
 
 
 def test_a_partial_run_says_so():
@@ -67,8 +67,8 @@ def test_a_partial_run_says_so():
 def test_a_sweep_shows_its_winner_front_intervals_and_sla():
     block = grid({"concurrency": [1, 2, 4, 8, 16]}, slaFilters=[ttft_under(100)])
     page = sweep_page(block, saturating, multiRun={"numRuns": 3})
-    assert "Winner concurrency=4 has the highest request throughput within the SLA" in page.text
-    assert "may be noise" not in page.text
+    assert "Request throughput within the SLA is highest with 4 users: 4.01 requests/s." in page.text
+    assert "tie" not in page.text
     front = page.trace("Pareto front", "front")
     assert front["x"] == pytest.approx([4.01, 2.01, 1.01])
     assert front["error_x"]["array"] == pytest.approx([4.303 * 0.01 / 3**0.5] * 3, rel=1e-3)
@@ -77,17 +77,17 @@ def test_a_sweep_shows_its_winner_front_intervals_and_sla():
 
 
 def test_a_winner_within_the_noise_says_so():
-    assert (
-        "may be noise" in sweep_page(grid({"concurrency": [8, 16]}), saturating, multiRun={"numRuns": 3}).text
-    )
+    page = sweep_page(grid({"concurrency": [8, 16]}), saturating, multiRun={"numRuns": 3})
+    assert "highest with 8 users and 16 users, which tie" in page.text
+    assert len(page.trace("Pareto front", "tied for best")["x"]) == 2
     assert "rests on one trial" in sweep_page(grid(), saturating).text
 
 
 def test_a_search_names_the_loads_that_it_found():
     page = sweep_page(search(), server_with_capacity(37))
-    assert "Winner concurrency=37" in page.text
-    assert "concurrency=38" in page.text
-    assert "37 bound by time_to_first_token.p95 <= 100" in page.text
+    assert "Holds 37 users within the SLA." in page.text
+    assert "Misses it with 38 users" in page.text
+    assert "First limit reached Time to first token p95 at most 100 ms" in page.text
     assert "search_iter" not in page.text
 
 
@@ -111,13 +111,13 @@ def test_every_kind_of_sweep_has_each_variation_in_its_plots(block):
     page = sweep_page(
         block, lambda variation, _: {"summary": summary(50 + variation.index, 1 + variation.index)}
     )
-    traces = [each for each in page.plots["Request latency p50"]["data"] if each["name"] != "winner"]
-    assert f"Variations {sum(len(each['x']) for each in traces)} " in page.text
+    traces = [each for each in page.plots["Request latency p50"]["data"] if "meta" not in each]
+    assert f", {sum(len(each['x']) for each in traces)} in all" in page.text
 
 
 def test_a_sweep_whose_runs_all_failed_says_why():
     page = sweep_page(grid(), lambda *_: failed("EndpointUnreachable", error="connection refused"))
-    assert "No winner" in page.text
+    assert "Nothing was measured." in page.text
     assert "connection refused" in page.text
 
 
@@ -135,11 +135,14 @@ def test_history_sets_apart_partial_runs_and_marks_a_new_workload():
 
 def test_a_limit_on_a_throughput_is_shown_as_the_verdict_read_it():
     spec = job_spec(thresholds={"sla": [{"metricTag": "request_throughput", "op": "gt", "threshold": 5}]})
-    assert "Request throughput > 5 20 met" in shown(job_view(replace(RUN, spec=spec), None)).text
+    assert (
+        "Request throughput over 5 requests/s 20 requests/s met"
+        in shown(job_view(replace(RUN, spec=spec), None)).text
+    )
 
 
 @pytest.mark.parametrize(
-    ("judged", "outcome"), [(True, "<= 100 65 met steady window"), (False, "<= 100 260 missed")]
+    ("judged", "outcome"), [(True, "100 ms 65 ms met steady window"), (False, "100 ms 260 ms missed")]
 )
 def test_a_job_shows_its_steady_window_beside_the_whole_run(judged, outcome):
     steady, binner = Steady(60, 500, figures(50, requests=150), judged), Binner()
@@ -157,9 +160,9 @@ def test_a_job_shows_its_steady_window_beside_the_whole_run(judged, outcome):
 
 def test_the_share_from_a_cache_is_always_shown():
     cached = summary() | {"overall_usage_prompt_cache_read_pct": {"unit": "%", "avg": 41}}
-    assert "from a cache not reported" in shown(job_view(RUN, None)).text
-    assert "from a cache 41%" in shown(job_view(replace(RUN, summary=Figures.from_json(cached)), None)).text
-    assert "from a cache 41%" in sweep_page(grid(), lambda *_: {"summary": cached}).text
+    assert "from a cache: not reported" in shown(job_view(RUN, None)).text
+    assert "from a cache: 41%" in shown(job_view(replace(RUN, summary=Figures.from_json(cached)), None)).text
+    assert "from a cache: 41%" in sweep_page(grid(), lambda *_: {"summary": cached}).text
 
 
 def test_history_is_of_whole_runs_unless_all_have_a_steady_window():

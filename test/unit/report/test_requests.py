@@ -21,12 +21,20 @@ def binned(chunks):
     return binner.finish()
 
 
-def test_percentiles_are_those_of_the_requests():
+def test_the_bars_are_those_of_the_requests():
     values = [random.Random(seed).lognormvariate(4, 0.8) for seed in range(3000)]
     histogram = binned(request_line(at / 10, value) for at, value in enumerate(values)).histograms[TTFT]
-    expected = np.percentile(values, [50, 99], method="inverted_cdf")
-    assert [histogram.median, histogram.p99] == pytest.approx(expected, rel=0.001)
     assert histogram.counts == list(np.histogram(values, histogram.edges)[0])
+
+
+def test_one_outlier_does_not_squeeze_the_bars():
+    values = [*np.linspace(40, 60, 200), 90_000]
+    histogram = binned(request_line(at, float(value)) for at, value in enumerate(values)).histograms[TTFT]
+    assert (histogram.left_out, histogram.edges[-1] < 63, sum(map(bool, histogram.counts)) > 20) == (
+        1,
+        True,
+        True,
+    )
 
 
 @given(st.lists(st.tuples(st.floats(0, 1e6), st.floats(0, 1e7), st.booleans()), min_size=1, max_size=40))
@@ -34,7 +42,7 @@ def test_every_request_counts_once_in_whatever_order_it_comes(requests):
     found = binned(request_line(at, ttft, error=FAILURE if failed else None) for at, ttft, failed in requests)
     failures = sum(failed for _, _, failed in requests)
     assert (found.succeeded, found.failed, found.unreadable) == (len(requests) - failures, failures, 0)
-    assert all(sum(each.counts) == found.succeeded for each in found.histograms.values())
+    assert all(sum(each.counts) + each.left_out == found.succeeded for each in found.histograms.values())
     assert 0 < len(found.timeline.seconds) <= MAX_SLICES + 2
 
 
@@ -68,7 +76,7 @@ def test_warmup_cancelled_and_broken_lines_are_kept_out():
         ]
     )
     assert (found.succeeded, found.failed, found.cancelled, found.unreadable) == (1, 0, 1, 2)
-    assert found.histograms[TTFT].p99 == pytest.approx(20, rel=0.001)
+    assert found.histograms[TTFT].edges[-1] == pytest.approx(20, rel=0.001)
 
 
 def test_errors_of_many_kinds_stay_few_and_short():

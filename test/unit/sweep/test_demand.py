@@ -28,8 +28,8 @@ def test_a_search_says_how_many_replicas_the_demand_needs(demand):
     sweep = searched(demand)  # four users a replica, at one request a second each
     [answer] = sweep.to_status()["searches"]
     assert answer["demand"] == {"replicas": 11, "costPerMonth": 11 * 2 * 2 * 730, "currency": "USD"}
-    said = "The demand needs 11 replicas, at 32,120 USD a month"
-    assert said in stored_sweep_sheet(sweep, "", gate_of(None)).notes
+    said = "The demand needs 11 replicas, at $32,120 a month"
+    assert said in stored_sweep_sheet(sweep, "", gate_of(None)).answer
     assert (said in (page := shown(sweep_view(sweep)).text), "vllm:1" in page) == (True, True)
 
 

@@ -30,6 +30,7 @@ class Sheet:
     tables: Sequence[Table] = ()
     notes: Sequence[str] = ()
     flat: Table | None = None  # all in one table, for CSV; by default the first
+    answer: str = ""  # a terminal has it last, where the eye is, and Markdown first
 
 
 def emit(output: str, data: Any, sheet: Sheet) -> None:
@@ -72,6 +73,7 @@ def markdown(sheet: Sheet) -> str:
         return f"| {' | '.join(for_markdown(cell_text(cell)) for cell in cells)} |"
 
     blocks = [f"### {for_markdown(sheet.headline)}"] if sheet.headline else []
+    blocks += [f"**{for_markdown(sheet.answer)}**"] if sheet.answer else []
     for table in filter(_has_rows, sheet.tables):
         rule = "|" + "".join("--:|" if right else "---|" for right in _numeric(table))
         blocks += [f"**{for_markdown(table.title)}**"] if table.title else []
@@ -94,6 +96,8 @@ def _print_sheet(sheet: Sheet) -> None:
         blocks.append(Text.assemble((title + header, "bold"), "\n", "\n".join(lines)))
     if sheet.notes:
         blocks.append(Text("\n".join(map(for_terminal, sheet.notes)), "yellow"))
+    if sheet.answer:
+        blocks.append(Text(for_terminal(sheet.answer), "bold"))
     if blocks:
         console.print(Text("\n\n").join(blocks))
 

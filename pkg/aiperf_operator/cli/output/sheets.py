@@ -5,11 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from aiperf_operator.api.baseline import GateChange, GateStatus
+from aiperf_operator.api.metrics import is_one_figure
 from aiperf_operator.cli.output.display import Sheet, Table, cell_text
 from aiperf_operator.kinds import AIPERF_JOB
 from aiperf_operator.model.aggregate import HEADLINE, Aggregate, Estimate, Sweep
 from aiperf_operator.model.run import CACHE_SHARE, Run
 from aiperf_operator.report import words
+from aiperf_operator.report.answer import job_answer, sweep_answer, sweep_answer_in_status
+from aiperf_operator.report.page import View
 from aiperf_operator.report.server import bottleneck_text, provision_text, server_facts
 from aiperf_operator.sweep.export import variation_rows
 from aiperf_runner.measure.cost import INPUT_COST, OUTPUT_COST, REQUEST_COST
@@ -18,11 +21,11 @@ from controller_runtime import Kind, Object
 
 _STYLES = {"Completed": "green", "Succeeded": "green", "Failed": "red"}
 _SHORT_NAMES = {
-    "request_throughput": "QPS",
-    "output_token_throughput": "TPS",
+    "request_throughput": "Requests/s",
+    "output_token_throughput": "Tokens/s",
     "time_to_first_token": "TTFT",
     "inter_token_latency": "ITL",
-    "request_latency": "E2E",
+    "request_latency": "Latency",
     CACHE_SHARE.metric: "Cached %",
     INPUT_COST: "Cost/1M in",
     OUTPUT_COST: "Cost/1M out",
@@ -30,14 +33,15 @@ _SHORT_NAMES = {
 }
 
 
-def resource_sheet(kind: Kind, name: str, status: Object) -> Sheet:
-    run, gate = Run.from_status(status, name), gate_of(status.get("gate"))
+def resource_sheet(kind: Kind, name: str, status: Object, spec: Object) -> Sheet:
+    run, gate = replace(Run.from_status(status, name), spec=spec), gate_of(status.get("gate"))
     if kind == AIPERF_JOB:
         return job_sheet(run, gate)
     nothing = Aggregate(confidence_level=0, pareto=[], variations=[])
     aggregate = Aggregate.from_status(status) or nothing
     partial = [each.get("childName", "") for each in status.get("runs", ()) if each.get("partial")]
-    return _sweep_sheet(run, gate, aggregate, _figures(aggregate), status.get("completedRuns", 0), partial)
+    sheet = _sweep_sheet(run, gate, aggregate, _figures(aggregate), status.get("completedRuns", 0), partial)
+    return replace(sheet, answer=str(sweep_answer_in_status(spec, status)))
 
 
 def stored_sweep_sheet(sweep: Sweep, reason: str, gate: GateStatus) -> Sheet:
@@ -47,7 +51,22 @@ def stored_sweep_sheet(sweep: Sweep, reason: str, gate: GateStatus) -> Sheet:
     watched |= {limit.figure for limit in sweep.limits}
     shown = [each for each in _figures(sweep) if each in watched]
     partial = [each.run.name for each in sweep.runs if each.run.partial]
-    return _sweep_sheet(ending, gate, sweep, shown, sweep.completed_runs or 0, partial)
+    sheet = _sweep_sheet(ending, gate, sweep, shown, sweep.completed_runs or 0, partial)
+    return replace(sheet, answer=str(sweep_answer(sweep, sweep.objectives[0], sweep.phase, sweep.error)))
+
+
+def lead_sheet(view: View) -> Sheet:
+    """The top of a page, without its plot."""
+    assert view.lead is not None
+    lead, tiles = view.lead, view.lead.tiles
+    rows = [
+        [tile.title, f"{tile.value} {tile.unit}", *([tile.note] if any(t.note for t in tiles) else [])]
+        for tile in tiles
+    ]
+    tables = [Table(["Figure", "Value", ""][: len(rows[0])], rows)] if rows else []
+    tables += [Table(lead.standings.columns, lead.standings.rows)] if lead.standings else []
+    notes = [f"{words.plain(each.reason)}: {words.readable(each.message)}" for each in lead.caveats]
+    return Sheet(view.title, "", tables, [*notes, *filter(None, [lead.basis])], answer=str(lead.answer))
 
 
 def gate_of(stated: Object | None) -> GateStatus:
@@ -76,7 +95,8 @@ def job_sheet(run: Run, gate: GateStatus) -> Sheet:
     if run.bottleneck:
         notes.append(bottleneck_text(run.bottleneck))
     notes += (f"{name}: {text}" for name, text in server_facts(run.server))
-    return Sheet(headline, _STYLES.get(run.phase, "yellow"), tables, notes, _flat_job(run, figures))
+    style = _STYLES.get(run.phase, "yellow")
+    return Sheet(headline, style, tables, notes, _flat_job(run, figures), str(job_answer(run)))
 
 
 def _figures_table(figures: Figures) -> Table:
@@ -120,7 +140,10 @@ def _sweep_sheet(
 ) -> Sheet:
     units = {tag: found.unit for each in aggregate.variations for tag, found in each.metrics.items()}
     titles = [
-        f"{_SHORT_NAMES.get(tag, tag)} {stat}" + (" ms" if units[tag] == "ms" else "") for tag, stat in shown
+        _SHORT_NAMES.get(tag, tag)
+        + ("" if is_one_figure(tag) else f" {stat}")
+        + (" ms" if units[tag] == "ms" else "")
+        for tag, stat in shown
     ]
     means = Table(
         ["Variation", "Trials", "Failed", *titles, "Passed"],
@@ -156,14 +179,12 @@ def _sweep_sheet(
 
 
 def _sweep_notes(ending: Run, aggregate: Aggregate, partial: list[str]) -> Iterator[str]:
-    if aggregate.best:
-        yield f"Best: {aggregate.best.title}"
     for search in aggregate.searches or ():
         which = ", ".join(filter(None, (search.scenario, search.tier)))
         if search.bottleneck:
             yield bottleneck_text(search.bottleneck) + (f" ({which})" if which else "")
-        if search.demand:
-            yield provision_text(search.demand) + (f" ({which})" if which else "")
+        if search.demand and which:  # the answer has that of a lone search
+            yield f"{provision_text(search.demand)} ({which})"
     if ending.phase == "Cancelled" or ending.reason == "FailurePolicy":
         yield "Partial: the sweep ended before all its runs were made"
     if partial:

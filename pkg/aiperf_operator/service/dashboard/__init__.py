@@ -1,7 +1,8 @@
 """The dashboard: pages under /ui/, which show a user what their Kubernetes rights let them read.
 
 lists     the overview, and a benchmark's history
-details   a job, a sweep, a comparison
+details   a job, a sweep, a comparison, a ranking
+answers   each stored sweep's answer, for the lists
 binning   per-request records, read in the background
 params    what a page's address may hold
 
@@ -44,6 +45,7 @@ def routes(manager: Manager, access: Access, store: RunStore, jobs: Store) -> li
         web.get("/ui/job", _page(details.job)),
         web.get("/ui/sweep", _page(details.sweep)),
         web.get("/ui/compare", _page(details.compare)),
+        web.get("/ui/report", _page(details.ranking)),
         web.get("/ui/static/{name:plotly.js|page.js}", _script),
     ]
 
@@ -59,9 +61,9 @@ def _page(show: Callable[[web.Request], Awaitable[page.View]]) -> Handler:
             status, view = error.status, notice(error.reason, error.text or "")
             if challenge := error.headers.get("WWW-Authenticate"):
                 headers["WWW-Authenticate"] = challenge
-        if status == 200 and "report" in request.query and view.is_report:
+        if status == 200 and "report" in request.query and view.stem:
             kind = "application/octet-stream"  # the apiserver's proxy rewrites what it takes for a page
-            headers["Content-Disposition"] = 'attachment; filename="report.html"'
+            headers["Content-Disposition"] = f'attachment; filename="{view.file_name}"'
             html = await asyncio.to_thread(page.as_report, view)
         else:
             query = {name: ",".join(request.query.getall(name)) for name in set(request.query) - {"report"}}

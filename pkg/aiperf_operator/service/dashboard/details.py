@@ -1,26 +1,32 @@
-"""The pages of one job, of one sweep, and of a comparison."""
+"""The pages of one job, of one sweep, of a comparison and of a ranking."""
 
 import asyncio
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from aiohttp import web
 
-from aiperf_operator.compare.comparison import compare_sides
+from aiperf_operator.api import names
+from aiperf_operator.compare.comparison import DEFAULT_LEVEL, compare_sides
+from aiperf_operator.compare.contenders import contenders_of
+from aiperf_operator.compare.ranking import Ranking
 from aiperf_operator.compare.sides import (
-    ONE_SIDE,
     NotComparable,
-    Side,
+    Subjects,
+    named_apart,
     pairs_with_specs,
     sides_of,
     split_variation,
 )
 from aiperf_operator.model.aggregate import Sweep
 from aiperf_operator.model.run import Run
+from aiperf_operator.report import words
 from aiperf_operator.report.comparison import comparison_view
 from aiperf_operator.report.job import job_view
 from aiperf_operator.report.listing import Row, notice
 from aiperf_operator.report.page import View
+from aiperf_operator.report.ranking import ranking_view
 from aiperf_operator.report.requests import Requests
 from aiperf_operator.report.series import read_series
 from aiperf_operator.report.sweep import UNDER_WAY, sweep_view
@@ -28,7 +34,8 @@ from aiperf_operator.service.access import Access
 from aiperf_operator.service.dashboard import params
 from aiperf_operator.service.dashboard.binning import SMALL_BYTES, Binning
 from aiperf_operator.service.dashboard.lists import is_live, live_row
-from aiperf_operator.store.record import AGGREGATE, Plural, RunRecord
+from aiperf_operator.store.query import Query
+from aiperf_operator.store.record import AGGREGATE, Plural, RunKey, RunRecord
 from aiperf_operator.store.runs import RunStore
 from aiperf_runner.plan import SERIES_FILE
 from controller_runtime import Key, Store
@@ -52,7 +59,9 @@ class Details:
         record, row = await self._subject(request, "job")
         if record is None:
             assert row is not None
-            return job_view(row.run, None, progress=row.progress)
+            return job_view(
+                row.run, None, progress=row.progress, sweep_has_page=await self._sweep_has_page(row.run)
+            )
         run, progress = record.run(), None
         if row and record.verdict is None:  # status knows more than the record, until the run is judged
             run, progress = replace(row.run, run_id=run.run_id, spec=run.spec, image=run.image), row.progress
@@ -61,7 +70,14 @@ class Details:
         stored = record.file(SERIES_FILE)
         series = await read_series(self._store.stream(record.key, stored)) if stored else []
         return job_view(
-            run, requests, series=series, waiting=waiting, progress=progress, files=files, files_path=path
+            run,
+            requests,
+            series=series,
+            waiting=waiting,
+            progress=progress,
+            files=files,
+            files_path=path,
+            sweep_has_page=await self._sweep_has_page(run),
         )
 
     async def sweep(self, request: web.Request) -> View:
@@ -69,32 +85,61 @@ class Details:
         if record is None:
             assert row is not None
             run = row.run
-            message = f"{run.phase}. {run.message or 'Its results show here once its first run has ended.'}"
+            later = "Its results show here once its first run has ended."
+            message = f"{row.answer} {words.sentence(run.message) or later}"
             return notice(run.name, message, run.namespace, refresh=is_live("sweep", run.phase))
         async with self._large_page:
             sweep = await self._read_sweep(record)
             if row or sweep.phase in UNDER_WAY:  # the aggregate is stored only now and then
                 sweep = sweep.model_copy(update={"phase": row.run.phase if row else "Deleted"})
-            return await asyncio.to_thread(sweep_view, sweep, progress=row.progress if row else None)
+            jobs = {each.run.run_id: Key(sweep.namespace, each.run.name) for each in sweep.runs}
+            linked = {
+                *await self._store.last_runs(jobs),
+                *(u for u in jobs if self._exists("job", jobs[u], u)),
+            }
+            progress = row.progress if row else None
+            return await asyncio.to_thread(sweep_view, sweep, progress=progress, linked=linked)
 
     async def compare(self, request: web.Request) -> View:
-        async def find_trial(trial: Run) -> Run | None:
-            with suppress(web.HTTPForbidden):
-                record = await self._record(request, trial.namespace, "aiperfjobs", trial.name, trial.run_id)
-                return record.run() if record else None
-            return None
-
         if "a" not in request.query:
             raise NotComparable("tick at least one run under A, and one under B")
+        find = partial(self._find_trial, request)
         async with self._large_page:
-            a = await self._sides(request, "a")
-            b = await self._sides(request, "b") if "b" in request.query else None
+            groups = [await self._named(request, side) for side in "ab" if side in request.query]
+            a, *rest = await asyncio.to_thread(lambda: [sides_of(*each) for each in named_apart(groups)])
+            b = next(iter(rest), None)
             if max(len(a), len(b or ())) > MAX_PAIRS:
                 raise NotComparable(f"more than {MAX_PAIRS} variations; use `aiperf-operator compare`")
-            pairs, left_over = await pairs_with_specs(a, b, find_trial, find_trial)
+            pairs, left_over = await pairs_with_specs(a, b, find, find)
             return await asyncio.to_thread(
                 lambda: comparison_view([compare_sides(*p) for p in pairs], left_over)
             )
+
+    async def ranking(self, request: web.Request) -> View:
+        """Each thing that is ticked stands for itself, under whichever letter."""
+        find = partial(self._find_trial, request)
+        async with self._large_page:
+            if not (subjects := await self._named(request, "a", "b")):
+                raise NotComparable("tick the runs to rank")
+            contenders = await contenders_of([([each], find) for each in subjects], DEFAULT_LEVEL)
+            return await asyncio.to_thread(ranking_view, Ranking(contenders))
+
+    async def _find_trial(self, request: web.Request, trial: Run) -> Run | None:
+        with suppress(web.HTTPForbidden):
+            record = await self._record(request, trial.namespace, "aiperfjobs", trial.name, trial.run_id)
+            return record.run() if record else None
+        return None
+
+    def _exists(self, kind: str, key: Key, uid: str) -> bool:
+        resource = self._resources[kind].get(key)
+        return resource is not None and uid_of(resource) == uid
+
+    async def _sweep_has_page(self, job: Run) -> bool:
+        name, uid = (job.labels.get(each, "") for each in (names.SWEEP_LABEL, names.SWEEP_UID_LABEL))
+        if not (name and uid):
+            return False
+        stored = Query.of(job.namespace, "aiperfsweeps", name=name, id=uid)
+        return self._exists("sweep", Key(job.namespace, name), uid) or bool(await self._store.count(stored))
 
     async def _subject(self, request: web.Request, kind: str) -> tuple[RunRecord | None, Row | None]:
         """The stored run, and the status of its resource. One of them at least, or a 404."""
@@ -139,25 +184,25 @@ class Details:
         except ValueError as error:
             raise web.HTTPUnprocessableEntity(text=f"cannot read {file.name}: {error}") from error
 
-    async def _sides(self, request: web.Request, letter: str) -> list[Side]:
-        references = [each for value in request.query.getall(letter) for each in value.split(",")]
+    async def _named(self, request: web.Request, *letters: str) -> Subjects:
+        values = (value for letter in letters for value in request.query.getall(letter, []))
+        references = [each for value in values for each in value.split(",")]
         if len(references) > MAX_RUNS_A_SIDE:
-            raise NotComparable(f"a side may have {MAX_RUNS_A_SIDE} runs")
+            raise NotComparable(f"tick {MAX_RUNS_A_SIDE} runs at most")
         found: list[tuple[Run | Sweep, int | None]] = []
-        labels = []
+        sweeps: dict[RunKey, Sweep] = {}
+        size = 0
         for reference, index in map(split_variation, references):
             namespace, plural, name, run = params.reference(reference)
             if (record := await self._record(request, namespace, plural, name, run)) is None:
                 raise _not_stored(namespace, name)
-            labels.append(f"{name}@{record.run_id[:8]}")
-            if plural == "aiperfjobs":
-                found.append((record.run(), index))
-            elif len(references) == 1:
-                found.append((await self._read_sweep(record), index))
-            else:
-                raise NotComparable(ONE_SIDE)
-        label = labels[0] + (f" and {len(labels) - 1} more" if labels[1:] else "")
-        return await asyncio.to_thread(sides_of, label, found)
+            if plural == "aiperfsweeps" and record.key not in sweeps:
+                if size > MAX_AGGREGATE_BYTES:
+                    raise NotComparable("these sweeps are too large for the dashboard; use the commands")
+                size += sum(file.size for file in record.files if file.name == AGGREGATE)
+                sweeps[record.key] = await self._read_sweep(record)
+            found.append((sweeps.get(record.key) or record.run(), index))
+        return found
 
 
 def _not_stored(namespace: str, name: str) -> web.HTTPNotFound:

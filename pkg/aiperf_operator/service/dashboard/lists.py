@@ -10,14 +10,14 @@ from aiohttp import web
 from aiperf_operator.api import names
 from aiperf_operator.api.job_status import TERMINAL_PHASES
 from aiperf_operator.concurrency import map_concurrently
-from aiperf_operator.model.aggregate import Aggregate
 from aiperf_operator.model.run import Run
-from aiperf_operator.report import words
+from aiperf_operator.report.answer import sweep_answer_in_status
 from aiperf_operator.report.listing import Paging, Row, history_view, overview
 from aiperf_operator.report.page import View
 from aiperf_operator.report.sweep import UNDER_WAY
 from aiperf_operator.service.access import Access
 from aiperf_operator.service.dashboard import params
+from aiperf_operator.service.dashboard.answers import SweepAnswers
 from aiperf_operator.service.job_sync import slim_metadata
 from aiperf_operator.store.index import Hit
 from aiperf_operator.store.query import Query
@@ -34,9 +34,8 @@ _SWEEP_FIELDS = ("phase", "reason", "error", "completedRuns", "failedRuns", "max
 
 def slim_sweep(sweep: Object) -> Object:
     status = status_of(sweep)
-    aggregate = Aggregate.from_status(status)
-    winner = {"winner": words.short_label(aggregate.best)} if aggregate and aggregate.best else {}
-    return {"metadata": slim_metadata(sweep), "status": pick(status, *_SWEEP_FIELDS) | winner}
+    answer = sweep_answer_in_status(sweep.get("spec") or {}, status).headline
+    return {"metadata": slim_metadata(sweep), "status": pick(status, *_SWEEP_FIELDS), "answer": answer}
 
 
 def live_row(kind: str, resource: Object) -> Row:
@@ -55,11 +54,9 @@ def live_row(kind: str, resource: Object) -> Row:
     )
     if kind == "sweep":
         progress = status.get("completedRuns", 0) + status.get("failedRuns", 0), status.get("maxTotalRuns")
-        detail = f"{'winner' if ended else 'best so far'}: {status['winner']}" if "winner" in status else ""
     else:
         progress = status.get("requestsCompleted", 0), status.get("requestsTotal")
-        detail = "" if ended else run.message
-    return Row(kind, run, progress if run.phase == "Running" else None, words.setting(detail, 120))
+    return Row(kind, run, progress if run.phase == "Running" else None, answer=resource.get("answer", ""))
 
 
 def is_live(kind: str, phase: str) -> bool:
@@ -70,6 +67,7 @@ class Lists:
     def __init__(self, access: Access, store: RunStore, jobs: Store, sweeps: Store) -> None:
         self._access, self._store = access, store
         self._resources = {"job": jobs, "sweep": sweeps}
+        self._answers = SweepAnswers(store)
 
     async def overview(self, request: web.Request) -> View:
         chosen, wanted_page = params.name(request, "namespace", required=False), params.page_number(request)
@@ -102,9 +100,7 @@ class Lists:
             subject = params.name(request, "name")
             await self._access.require(request, "get", "aiperfjobs", namespace, subject)
             query = Query.of(namespace, "aiperfjobs", name=subject)
-        if not (total := await self._store.count(query)):
-            raise web.HTTPNotFound(text=f"no run of {subject} is stored in the namespace {namespace}")
-        paging = Paging.of(params.page_number(request), HISTORY_ROWS, total)
+        paging = Paging.of(params.page_number(request), HISTORY_ROWS, await self._store.count(query))
         entries = await self._store.search(query, HISTORY_ROWS, paging.rows.start)
         records = await map_concurrently(self._store.record, [each.key for each in entries])
         runs = [record.run() for record in records]
@@ -118,7 +114,8 @@ class Lists:
         on_page = sorted(both, key=_started, reverse=True)[page.start - skipped : page.stop - skipped]
         rows = [each for each in on_page if isinstance(each, Row)]
         async for entries in self._store.entries([each for each in on_page if isinstance(each, Hit)]):
-            rows += map(_stored_row, entries)
+            answers = await self._answers.of(entries)
+            rows += (_stored_row(each, answers.get(each.key, "")) for each in entries)
         return sorted(rows, key=_started, reverse=True)
 
     async def _listable(self, request: web.Request, known: set[str], chosen: str) -> set[tuple[str, str]]:
@@ -144,10 +141,10 @@ class Lists:
         return allowed
 
 
-def _stored_row(entry: RunEntry) -> Row:
+def _stored_row(entry: RunEntry, answer: str) -> Row:
     """A sweep that has no verdict is listed from its resource for as long as that exists."""
     deleted = entry.kind == "sweep" and entry.verdict is None
-    return Row(entry.kind, replace(entry.run(), phase="Deleted") if deleted else entry.run())
+    return Row(entry.kind, replace(entry.run(), phase="Deleted") if deleted else entry.run(), answer=answer)
 
 
 def _search(text: str, show: str, visible: set[tuple[str, str]]) -> Query:

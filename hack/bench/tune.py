@@ -85,9 +85,8 @@ def print_gains(tuned: Sequence[tuple[World, Aggregate]]) -> None:
     ]
     wrong = sum(truth <= 0 for truth, _ in gains)
     held = sum(gain.ci_low <= truth <= gain.ci_high for truth, gain in gains)
-    print(
-        f"Changes recommended: {len(changes)}; not truly better: {wrong}; intervals that hold: {held} of {len(gains)}"
-    )
+    print(f"Changes recommended: {len(changes)}, of which not truly better: {wrong}")
+    print(f"Intervals that hold the true gain: {held} of {len(gains)}")
 
 
 def main() -> None:

@@ -14,6 +14,9 @@ ENGINE_API_PORT = 9090
 STRETCHES_FILE = "stretches.json"  # among the results: the samples that a gate takes
 SERIES_FILE = "server_series.json"  # each replica's queue, batch and KV cache over time
 UNFINISHED_FILE = "unfinished_requests.jsonl"  # and the requests that the engine left no record of
+# A file that `run` uploaded is named in a spec as upload://SHA256/NAME.
+UPLOAD_SCHEME = "upload://"
+MAX_INPUT_BYTES = 2 * 2**30
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,7 @@ class Plan:
     fleet: Fleet | None = None
     replicas: list[Replica] = field(default_factory=list)  # empty if the server's pods are not known
     price: Price | None = None
+    has_inputs: bool = False  # rows of the user's, or uploaded files; only then is their code shipped
 
     @staticmethod
     def read(path: Path) -> "Plan":

@@ -99,6 +99,10 @@ class Pod:
                 Reason.ENGINE_UNSUPPORTED, "the image has no `aiperf` on its PATH; check spec.image"
             )
         written = config.prepare(self.plan, self.environment, self.artifacts)
+        if self.plan.has_inputs:
+            from aiperf_runner.inputs import Inputs  # in the archive only then
+
+            Inputs(self.plan, self.scratch, self.check).prepare(written["benchmark"], leads=not self.index)
         self.config_file.write_text(config.to_yaml(written))
         rendered = self._render() if self.plan.fleet or config.needs_rendering(written) else written
         sections = collectors(rendered["benchmark"])

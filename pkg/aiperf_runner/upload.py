@@ -4,6 +4,7 @@ import hashlib
 import http.client
 import json
 import ssl
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -22,6 +23,7 @@ COMMIT_TIMEOUT = 1800.0  # the service joins and verifies every part before it a
 class UploadError(Exception):
     def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(message)
+        self.status = status
         self.permanent = status in (400, 409, 413)
 
 
@@ -50,15 +52,48 @@ def connection_to(results: Results) -> http.client.HTTPConnection:
     return http.client.HTTPConnection(url.netloc, timeout=5)
 
 
+class Service:
+    """The results service's routes for the pods of one job."""
+
+    def __init__(self, plan: Plan, results: Results) -> None:
+        self._results = results
+        prefix = urlsplit(results.url).path.rstrip("/")
+        self._base = f"{prefix}/upload/v1/{plan.namespace}/aiperfjobs/{plan.name}/{plan.uid}"
+
+    def request(
+        self,
+        method: str,
+        action: str,
+        body: bytes | None = None,
+        headers: Mapping[str, str] = {},
+        timeout: float = TIMEOUT,
+    ) -> bytes:
+        connection = connection_to(self._results)
+        try:
+            token = Path(self._results.token_file).read_text().strip()  # the kubelet renews it
+            connection.connect()
+            connection.sock.settimeout(timeout)
+            connection.request(
+                method, f"{self._base}/{action}", body, {"Authorization": f"Bearer {token}", **headers}
+            )
+            reply = connection.getresponse()
+            answer = reply.read() if reply.status < 300 else reply.read(500)
+        except (OSError, http.client.HTTPException) as error:
+            raise UploadError(f"cannot reach the results service at {self._results.url}: {error}") from error
+        finally:
+            connection.close()
+        if reply.status >= 300:
+            text = answer.decode(errors="replace")
+            raise UploadError(f"the results service answered {reply.status}: {text}", reply.status)
+        return answer
+
+
 class Uploader:
     """Each call tries once. After an UploadError, call it again: it goes on where it stopped."""
 
     def __init__(self, plan: Plan, results: Results, folder: Path, scrubber: Scrubber) -> None:
         self._results = results
-        self._url = urlsplit(results.url)
-        self._base = (
-            f"{self._url.path.rstrip('/')}/upload/v1/{plan.namespace}/aiperfjobs/{plan.name}/{plan.uid}"
-        )
+        self._service = Service(plan, results)
         self._folder = folder
         self._scrubber = scrubber
         self._sent: dict[str, _Sent] = {}
@@ -84,7 +119,7 @@ class Uploader:
                     return
             sent.unconfirmed = len(part)
             checksum = {"X-Content-SHA256": hashlib.sha256(part).hexdigest()}
-            self._request("PUT", f"parts/{sent.size}/{quote(name, errors='replace')}", part, checksum)
+            self._service.request("PUT", f"parts/{sent.size}/{quote(name, errors='replace')}", part, checksum)
             sent.digest.update(part)
             sent.size, sent.unconfirmed, sent.started = sent.size + len(part), None, True
 
@@ -108,26 +143,5 @@ class Uploader:
         return scrub(data)[before : before + length]
 
     def _post(self, action: str, body: dict[str, Any], timeout: float = TIMEOUT) -> None:
-        self._request(
-            "POST", action, json.dumps(body).encode(), {"Content-Type": "application/json"}, timeout
-        )
-
-    def _request(
-        self, method: str, action: str, body: bytes, headers: dict[str, str], timeout: float = TIMEOUT
-    ) -> None:
-        connection = connection_to(self._results)
-        try:
-            token = Path(self._results.token_file).read_text().strip()  # the kubelet renews it
-            connection.connect()
-            connection.sock.settimeout(timeout)
-            connection.request(
-                method, f"{self._base}/{action}", body, {"Authorization": f"Bearer {token}", **headers}
-            )
-            reply = connection.getresponse()
-            text = reply.read(500).decode(errors="replace")
-        except (OSError, http.client.HTTPException) as error:
-            raise UploadError(f"cannot reach the results service at {self._results.url}: {error}") from error
-        finally:
-            connection.close()
-        if reply.status >= 300:
-            raise UploadError(f"the results service answered {reply.status}: {text}", reply.status)
+        headers = {"Content-Type": "application/json"}
+        self._service.request("POST", action, json.dumps(body).encode(), headers, timeout)

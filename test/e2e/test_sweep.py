@@ -47,7 +47,8 @@ async def test_a_grid_with_trials(run, client, namespace, new_mock, open_store):
     spec = job_spec(
         mock.cluster_url, load={"requests": 24}, benchmark=warmup, sweep=block, multiRun={"numRuns": 2}
     )
-    status = await run(spec | {"ttlSecondsAfterFinished": 3})
+    # The engine's own figures, with which ours are compared, are of the whole run.
+    status = await run(spec | {"ttlSecondsAfterFinished": 3, "thresholds": {"window": "whole"}})
 
     served = mock.stats()
     assert (served["requests"], served["peak_concurrency"]) == (4 * 24 + 2 * 3, 8)  # each warms up once

@@ -3,13 +3,22 @@ from typing import Annotated
 import typer
 
 from aiperf_operator_cli import client_flags as flags
+from aiperf_operator_cli import spec_flags
 
 
 @flags.with_target
 def command(
-    file: Annotated[str, typer.Argument(help="A resource or a plain AIPerf config; - for standard input.")],
-    name: Annotated[str | None, typer.Option(help="In place of the name in the file.")] = None,
-    image: Annotated[str | None, typer.Option(help="In place of spec.image.")] = None,
+    source: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="FILE | -- COMMAND...",
+            help="A resource, an AIPerf config, - for standard input, or a command that `import` takes.",
+        ),
+    ],
+    name: spec_flags.Name = None,
+    url: spec_flags.Url = None,
+    image: spec_flags.Image = None,
+    timestamp_unit: spec_flags.TimestampUnit = None,
     label: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="A label to add. Repeatable.")
     ] = None,
@@ -21,23 +30,21 @@ def command(
     *,
     target: flags.Target,
 ) -> None:
-    """Run a job or a sweep, and exit with its verdict.
+    """Run a job or a sweep, and exit with its verdict. Local files that it names are uploaded.
 
     Exit codes: 0 passed, 1 infrastructure failure, 2 invalid spec, 3 missed threshold or regression,
     4 inconclusive, 5 cancelled. Interrupting this command cancels the run.
     """
-    from aiperf_operator.cli.manifest import Overrides, checked, read, to_create
-    from aiperf_operator.cli.run import run
+    from aiperf_operator.cli.importing.printing import to_run
+    from aiperf_operator.cli.manifest import Overrides, checked, read
+    from aiperf_operator.cli.run import run_document
 
     if any("=" not in each for each in label or ()):
         raise typer.BadParameter("write KEY=VALUE", param_hint="--label")
     labels = dict(each.split("=", 1) for each in label or ())
-    document = checked(read(file), Overrides(name, image, labels))
-    kind, resource = to_create(document)
+    written = read(source[0]) if len(source) == 1 else to_run(source)
+    document = checked(written, Overrides(name, image, labels, url, timestamp_unit))
     code = flags.on_cluster(
-        lambda cluster: run(
-            cluster, kind, resource, output, replace=replace, detach=detach, credentials=document.credentials
-        ),
-        target,
+        lambda cluster: run_document(cluster, document, output, replace=replace, detach=detach), target
     )
     raise typer.Exit(code)

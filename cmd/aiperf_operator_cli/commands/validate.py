@@ -15,8 +15,10 @@ def command(
     from aiperf_operator.validate.check import check_sources
 
     report = check_sources(files)
+    report.warnings += report.to_upload
     if output == "json":
-        typer.echo(json.dumps({"valid": not report.errors, **asdict(report)}, indent=2))
+        found = {name: value for name, value in asdict(report).items() if name != "to_upload"}
+        typer.echo(json.dumps({"valid": not report.errors, **found}, indent=2))
     else:
         for severity, findings in (("error", report.errors), ("warning", report.warnings)):
             for finding in findings:

@@ -54,7 +54,9 @@ def our_tuner(world: World) -> Aggregate:
 
     def start(copy: Object) -> Copy:
         drawn = world.drawn({name: float(flag_value(copy, name) or 0) for name in world.knobs})
-        return Copy(world.load_seconds, drawn and (lambda probe, _: _probe(drawn, probe, next(seeds))))
+        return Copy(
+            world.load_seconds, (lambda probe, _: _probe(drawn, probe, next(seeds))) if drawn else None
+        )
 
     plan = resolve_sweep(ours.manifest(_case(present, world.seed)) | {"server": server})
     progress, _ = simulate_tuning(plan, workload, start, gap_seconds=GAP_SECONDS)

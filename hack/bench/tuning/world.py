@@ -94,7 +94,8 @@ def draw_world(seed: int) -> World:
         STEP_TOKENS: [1024, 2048, 4096, 8192] if random.random() < 0.5 else [512, 2048, 8192, 16384],
         MEMORY: [0.7, 0.8, 0.9, 0.95],
     }
-    knobs |= random.choice(({}, {PARALLEL: [1, 2, 4]}, {DRAFT: [0, 1, 3]}))
+    fourth: list[dict[str, list[float]]] = [{}, {PARALLEL: [1, 2, 4]}, {DRAFT: [0, 1, 3]}]
+    knobs |= random.choice(fourth)
     weights = random.uniform(0.2, 0.6)
     cache_tokens = users * (prompt + answer / 2) * spread(0.6, 2.5) / (0.9 - weights)
     hardware = weights, cache_tokens, random.uniform(0.03, 0.15), random.uniform(0.7, 0.98)

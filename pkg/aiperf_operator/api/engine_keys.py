@@ -1,6 +1,7 @@
 """The keys that AIPerf 0.13 takes under `benchmark`, in camelCase or snake_case alike.
 
 They serve to respell keys and to catch misspelt ones. A key that is not listed still reaches the engine.
+One is ours: the runner takes `timestampUnit` out of a dataset.
 """
 
 import re
@@ -30,7 +31,7 @@ _SHAPES = {
         traceSessionSampleRatio interTurnDelayCapSeconds maxIdleGapCapSeconds replaySpeedup openLoopReplay
         openLoopStrict omitKvHints forceMinTokens promptBatchSize imageBatchSize audioBatchSize
         videoBatchSize blockSize traceIdleGapCapSeconds ignoreTraceDelays useThinkTimeOnly maxContextLength
-        cacheBust:cacheBust dataset hfSubset filters:* hfWekaDataset""",
+        cacheBust:cacheBust dataset hfSubset filters:* hfWekaDataset timestampUnit""",
     "prompts": """isl:distribution osl:distribution blockSize batchSize cacheBust:cacheBust corpus
         sequenceDistribution:sequence randomRangeRatio randomCorpusStyle""",
     "distribution": "type min max value mean stddev median peaks:peak points:point",

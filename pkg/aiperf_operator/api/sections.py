@@ -46,9 +46,14 @@ class Dataset(EngineModel):
     )
     system_prompt: str | None = optional("Text of the system message.")
     system_prompt_file: str | None = optional("File in the pod that holds the system message.")
-    path: str | None = optional("A file dataset's file or folder in the pod.")
+    path: str | None = optional(
+        "A file dataset's file or folder: in the pod, or where `run` uploads it from."
+    )
     records: Any = optional("A file dataset's records, written inline in place of path.")
     format: str = Field("single_turn", description="A file dataset's format.")
+    timestamp_unit: Literal["s", "ms", "us", "ns"] | None = optional(
+        "The unit of a trace's timestamps and delays. By default ms, unless they seem otherwise."
+    )
     dataset: str | None = optional("A public dataset's name.")
 
     needed_early = frozenset({"type", "entries", "prompts", "prefix_prompts", "cache_bust"})
@@ -61,6 +66,8 @@ class Dataset(EngineModel):
     def problems(self) -> Iterator[Problem]:
         if self.type == "file" and (self.path is None) == (self.records is None):
             yield Problem("path", "a file dataset needs exactly one of path and records", "Set one of them.")
+        if self.type != "file" and self.timestamp_unit:
+            yield Problem("timestampUnit", "is only for a dataset of type file", "Remove it.")
         if self.type == "public" and self.dataset is None:
             yield Problem("dataset", "is required in a public dataset", "Name one, such as sharegpt.")
 

@@ -11,6 +11,7 @@ from aiperf_operator.cli.output.display import say
 from aiperf_operator.kinds import AIPERF_JOB, AIPERF_SWEEP
 from aiperf_operator.validate.check import Report, as_resource, check_document, is_ours
 from aiperf_operator.validate.manifests import Document, ManifestError, parse_documents, read_source
+from aiperf_runner.dataset.convert import UNIT_KEY
 from controller_runtime import Kind, Object
 from controller_runtime.meta import pick
 
@@ -21,6 +22,7 @@ class Overrides:
     image: str | None = None
     labels: dict[str, str] = field(default_factory=dict)
     url: str | None = None
+    timestamp_unit: str | None = None
 
 
 def read(source: str) -> Document:
@@ -114,6 +116,10 @@ def _override_spec(written: Document, overrides: Overrides) -> None:
         case {"endpoint": dict(endpoint)} if overrides.url:
             endpoint.pop("url", None)
             endpoint["urls"] = [overrides.url]
+    match spec.get("benchmark", spec):
+        case {"dataset": dict(dataset)} | {"datasets": [dict(dataset)]} if overrides.timestamp_unit:
+            dataset.pop("timestamp_unit", None)
+            dataset[UNIT_KEY] = overrides.timestamp_unit
 
 
 def _override_metadata(resource: Object, overrides: Overrides) -> None:

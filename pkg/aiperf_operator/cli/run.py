@@ -11,16 +11,32 @@ from aiperf_operator.cli.connection.cluster import Cluster
 from aiperf_operator.cli.errors import CommandError, ExitCode
 from aiperf_operator.cli.exit_codes import has_ended, job_code, sweep_code
 from aiperf_operator.cli.follow import versions
+from aiperf_operator.cli.manifest import to_create
 from aiperf_operator.cli.output.display import Sheet, Table, emit, say
 from aiperf_operator.cli.output.progress import Progress
 from aiperf_operator.cli.output.sheets import resource_sheet
+from aiperf_operator.cli.upload import upload
 from aiperf_operator.kinds import AIPERF_JOB
+from aiperf_operator.validate.local_files import local_files
+from aiperf_operator.validate.manifests import Document
 from controller_runtime import Kind, Object, Selection
 from controller_runtime.errors import KubernetesError
 from controller_runtime.informer import strip_managed_fields
 from controller_runtime.meta import key_of, status_of, uid_of
 
 STOP_SECONDS = 150  # a pod's default grace period, and a little
+
+
+async def run_document(
+    cluster: Cluster, document: Document, output: str, *, replace: bool, detach: bool
+) -> ExitCode:
+    if files := local_files(document):
+        namespace = submit.namespace_for(cluster, document.data)
+        await upload(Cluster(cluster.client, namespace, cluster.target), files)
+    kind, resource = to_create(document)
+    return await run(
+        cluster, kind, resource, output, replace=replace, detach=detach, credentials=document.credentials
+    )
 
 
 async def run(

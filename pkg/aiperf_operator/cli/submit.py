@@ -43,6 +43,16 @@ def is_passing(error: KubernetesError) -> bool:
     )
 
 
+def namespace_for(cluster: Cluster, resource: Object) -> str:
+    written = resource["metadata"].get("namespace")
+    if written and cluster.target.namespace not in (None, written):
+        raise CommandError(
+            f"the manifest names the namespace {written}, and -n says {cluster.target.namespace}",
+            ExitCode.INVALID,
+        )
+    return written or cluster.namespace
+
+
 async def create(
     cluster: Cluster,
     kind: Kind,
@@ -53,15 +63,9 @@ async def create(
 ) -> Object:
     """With `replace`, it takes the name of one that has ended, as long as that loses no results."""
     client, metadata, submission = cluster.client, dict(resource["metadata"]), secrets.token_hex(8)
-    written = metadata.get("namespace")
-    if written and cluster.target.namespace not in (None, written):
-        raise CommandError(
-            f"the manifest names the namespace {written}, and -n says {cluster.target.namespace}",
-            ExitCode.INVALID,
-        )
     stem = metadata.pop("generateName", "")
     # Named here, not by the apiserver, so that the request is safe to repeat.
-    key = Key(written or cluster.namespace, metadata.get("name") or _generated(stem))
+    key = Key(namespace_for(cluster, resource), metadata.get("name") or _generated(stem))
     metadata |= key._asdict() | {
         "annotations": annotations_of(resource) | {SUBMISSION_ANNOTATION: submission}
     }

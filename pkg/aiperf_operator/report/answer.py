@@ -203,7 +203,8 @@ def moved(figure: Figure, before: float, after: float) -> str:
         return f"{name} went from {' to '.join(ends)}"
     if after >= 3 * before > 0:
         return f"{name} is {words.roughly(after / before)} times as high"
-    return f"{name} is {words.roughly(abs(100 * (after / before - 1)))}% {'higher' if after > before else 'lower'}"
+    percent = words.roughly(abs(100 * (after / before - 1)))
+    return f"{name} is {percent}% {'higher' if after > before else 'lower'}"
 
 
 def _of_searches(aggregate: Aggregate) -> Answer:

@@ -97,7 +97,7 @@ def _chosen(sweep: Sweep, answer: Answer) -> Chosen:
 def _tiles(variation: VariationResult, columns: Sequence[Figure], units: dict[str, str]) -> Iterator[Tile]:
     for figure in columns[:MAX_TILES]:
         if found := deciding_estimate(variation, figure):
-            # A search's doubt is in its capacity. Its two or three probes of one load give no useful interval.
+            # A search's doubt is in its capacity. Two or three probes of a load give no useful interval.
             width = None if variation.variations else found.half_width
             doubt = f"\N{PLUS-MINUS SIGN} {words.roughly(width)}, " if width else ""
             yield Tile.of(figure, found.mean, units[figure.metric], f"{doubt}with {setting_text(variation)}")

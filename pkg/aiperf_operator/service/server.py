@@ -18,11 +18,13 @@ from aiperf_operator.service import dashboard
 from aiperf_operator.service.access import Access
 from aiperf_operator.service.baselines import Baselines
 from aiperf_operator.service.certificates import Certificates
+from aiperf_operator.service.inputs import Inputs
 from aiperf_operator.service.job_sync import JobSync
 from aiperf_operator.service.reads import Reads
 from aiperf_operator.service.uploads import Uploads
 from aiperf_operator.store.bucket import Bucket, StoreError, StoreFull
 from aiperf_operator.store.index import Totals
+from aiperf_operator.store.inputs import InputStore
 from aiperf_operator.store.runs import OverLimit, Refused, RunStore
 from controller_runtime import Manager
 from controller_runtime.auth import Reviewer
@@ -57,12 +59,15 @@ def setup(manager: Manager, options: ServiceOptions) -> None:
     access = Access(Reviewer(manager.client))
     job_sync = JobSync(manager, store)
     uploads = Uploads(manager.client, access, store, job_sync)
+    inputs = InputStore(bucket, store)
 
     def reading(access: Access) -> list[web.RouteDef]:
         api = Reads(access, store).routes() + Baselines(access, store).routes()
+        api += Inputs(manager.client, access, inputs).user_routes()
         return api + dashboard.routes(manager, access, store, job_sync.jobs)
 
-    apps = {options.address: _app(store, reading(access) + uploads.pod_routes() + uploads.manager_routes())}
+    of_pods = uploads.pod_routes() + Inputs(manager.client, access, inputs).pod_routes()
+    apps = {options.address: _app(store, reading(access) + of_pods + uploads.manager_routes())}
     if options.admin_address:
         routes = reading(Access(None)) + options.admin_routes(store)
         apps[options.admin_address] = _app(store, routes)

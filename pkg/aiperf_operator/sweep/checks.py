@@ -22,8 +22,8 @@ from aiperf_operator.api.sweep_spec import AIPerfSweepSpec, ChildMetadata
 from aiperf_operator.sweep.child import job_spec
 from aiperf_operator.sweep.expand import Variation, count_variations
 from aiperf_operator.sweep.paths import Document, PathError, full_path, locate
-from aiperf_operator.sweep.unused import unused_variables
 from aiperf_operator.sweep.tune.space import Space
+from aiperf_operator.sweep.unused import unused_variables
 
 MAX_VARIATIONS = 2_000
 MAX_RUNS = 10_000

@@ -10,11 +10,13 @@ from aiperf_operator.api.resolve import resolve_job
 from aiperf_operator.api.schema import KINDS, declared_rules
 from aiperf_operator.validate.admission import admit
 from aiperf_operator.validate.config import to_resource
+from aiperf_operator.validate.local_files import faults, local_files, missing
 from aiperf_operator.validate.manifests import Document, ManifestError, find_sources, is_config, read_source
 
 Layer = Literal["file", "admission", "operator"]
 
 _MOST_PER_RESOURCE = 200
+_ONLY_RUN_UPLOADS = "is on this machine; `aiperf-operator run` uploads it, and kubectl does not"
 _RULE_MESSAGES = frozenset(rule.message for rule in declared_rules().values())
 
 
@@ -39,6 +41,7 @@ class Report:
     skipped: int = 0  # documents of other kinds
     errors: list[Finding] = field(default_factory=list)
     warnings: list[Finding] = field(default_factory=list)
+    to_upload: list[Finding] = field(default_factory=list)  # warnings, unless the command is `run`
 
 
 def check_sources(arguments: Sequence[str]) -> Report:
@@ -103,6 +106,12 @@ def check_document(written: Document, report: Report) -> dict[str, Any] | None:
         for problem in failures[:_MOST_PER_RESOURCE]
         if not any(_repeats(problem, refusal) for refusal in refusals)
     )
+    if not errors:
+        files = local_files(document)
+        errors += (
+            finding("file", each.path, each.message) for each in [*missing(files), *faults(document, files)]
+        )
+        report.to_upload += (finding("file", each.field, _ONLY_RUN_UPLOADS) for each in files if each.path)
     report.errors += sorted(errors, key=lambda error: error.line)
     report.warnings += (
         Finding(document.source, at, resource, "file", "", text) for at, text in document.warnings

@@ -49,7 +49,7 @@ _JINJA_TAG = re.compile(r"\{[{%][^{}]*")
 def to_resource(config: Document) -> Document:
     """Raises SpecError, or ManifestError for a file that the config names."""
     check_depth(config.data, "spec")
-    spec, credentials = fill_in(_nested(_camel_cased(config.data, "spec")), os.environ)
+    spec, credentials = fill_in(spelled_out(config.data), os.environ)
     unused: list[Problem] = []
     if isinstance(runs := spec.get("multiRun"), dict):
         runs = spec["multiRun"] = _camel_cased(runs, "spec.multiRun")
@@ -74,6 +74,11 @@ def to_resource(config: Document) -> Document:
     }
     warnings = [(config.line_of_spec(each.path), str(each)) for each in unused]
     return replace(config, data=resource, warnings=warnings, written=config, credentials=credentials)
+
+
+def spelled_out(config: dict[str, Any]) -> dict[str, Any]:
+    """With its top keys as a resource's spec has them."""
+    return _nested(_camel_cased(config, "spec"))
 
 
 def name_stem(text: str) -> str:

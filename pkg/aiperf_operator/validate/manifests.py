@@ -114,11 +114,16 @@ def read_manifests(arguments: Iterable[str]) -> Iterator[Document]:
 
 
 def read_source(source: str) -> Iterator[Document]:
+    return parse_documents(read_bytes(source), "<stdin>" if source == "-" else source)
+
+
+def read_bytes(source: str) -> bytes:
+    """At most one byte more than a manifest may have."""
     if source == "-":
-        return parse_documents(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), "<stdin>")
+        return sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
     try:
         with open(source, "rb") as file:
-            return parse_documents(file.read(MAX_FILE_BYTES + 1), source)
+            return file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise ManifestError(source, 0, f"cannot be read: {error.strerror}") from None
 

@@ -103,7 +103,7 @@ def render(
         CONFIG_MAP: {
             "immutable": True,
             "data": {PLAN_FILE: orjson.dumps(plan).decode()},
-            "binaryData": {RUNNER_FILE: runner_archive()},
+            "binaryData": {RUNNER_FILE: runner_archive(with_inputs=plan.has_inputs)},
         }
     }
     if sizing.worker_pods:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import aiperf_runner
 
+_ONLY_FOR_INPUTS = ("inputs.py", "dataset")
 _UNPACK_AND_RUN = b"""\
 import runpy, sys, tempfile
 with tempfile.NamedTemporaryFile(suffix=".zip") as sources:
@@ -25,12 +26,13 @@ with tempfile.NamedTemporaryFile(suffix=".zip") as sources:
 
 
 @functools.cache
-def runner_archive() -> str:
+def runner_archive(*, with_inputs: bool) -> str:
     """In base64. The same source always gives the same bytes."""
     package = Path(aiperf_runner.__file__).parent
     sources = {
         str(path.relative_to(package.parent)): _without_prose(path.read_text("utf-8")).encode()
         for path in sorted(package.rglob("*.py"))
+        if with_inputs or path.relative_to(package).parts[0] not in _ONLY_FOR_INPUTS
     }
     files = {"__main__.py": _UNPACK_AND_RUN, "sources.zip": _zipped(sources, zipfile.ZIP_STORED)}
     return base64.b64encode(_zipped(files, zipfile.ZIP_DEFLATED)).decode()

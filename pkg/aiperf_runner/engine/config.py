@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from aiperf_runner.outcome import Failure, Reason
-from aiperf_runner.plan import Plan
+from aiperf_runner.plan import UPLOAD_SCHEME, Plan
 
 Config = dict[str, Any]
 
@@ -48,7 +48,8 @@ def environment(plan: Plan, inherited: Mapping[str, str]) -> dict[str, str]:
     if not plan.fleet:
         result["AIPERF_NAMESPACE"] = plan.namespace  # for `userFiles`
     # With these the engine cannot load a tokenizer from a folder.
-    if Path(str((plan.config["benchmark"].get("tokenizer") or {}).get("name", "-"))).is_dir():
+    tokenizer = str((plan.config["benchmark"].get("tokenizer") or {}).get("name", "-"))
+    if tokenizer.startswith(UPLOAD_SCHEME) or Path(tokenizer).is_dir():
         for name in ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"):
             result.pop(name, None)
     return result

@@ -28,7 +28,7 @@ def mock_server(run_logs):
 @pytest.fixture
 def runner(tmp_path, logs):
     """Makes the process. Its `outcome()` waits for it to end."""
-    (tmp_path / "runner.pyz").write_bytes(base64.b64decode(runner_archive()))
+    (tmp_path / "runner.pyz").write_bytes(base64.b64decode(runner_archive(with_inputs=True)))
     engine = tool("aiperf").resolve().parent
 
     def make(url, *, env=None, benchmark=None, ready=lambda: True, replicas=(), **fields):

@@ -21,7 +21,7 @@ def code_and_line_numbers(source):
 
 
 def test_the_archive_holds_the_same_code_on_the_same_lines():
-    outer = zipfile.ZipFile(io.BytesIO(base64.b64decode(runner_archive())))
+    outer = zipfile.ZipFile(io.BytesIO(base64.b64decode(runner_archive(with_inputs=True))))
     sources = zipfile.ZipFile(io.BytesIO(outer.read("sources.zip")))
     package = Path(aiperf_runner.__file__).parent
     for path in package.rglob("*.py"):

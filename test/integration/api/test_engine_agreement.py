@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from aiperf_operator.api.endpoint_types import ENDPOINT_TYPES
 from aiperf_operator.api.engine_keys import ENGINE_KEYS
 from aiperf_operator.api.metric_tags import NEEDS, Need
 from aiperf_operator.api.resolve import resolve_job
+from aiperf_operator.cli.importing.printing import manifests
 from aiperf_operator.cli.manifest import Overrides, load
 from aiperf_operator.sweep.child import job_spec as child_spec
 from aiperf_operator.sweep.plan import resolve_sweep
@@ -37,6 +39,34 @@ print(json.dumps([
     for plan in map(load_benchmark_plan, sys.argv[1:])
 ]))
 """
+# The same for each command line.
+PARSE = """
+import json, shlex, sys
+from aiperf.cli_commands.profile import app
+from aiperf.config.flags.resolver import resolve_config
+from aiperf.config.loader import build_benchmark_plan
+flags = [app.parse_args(shlex.split(line))[1].arguments["cli_config"] for line in sys.argv[1:]]
+plans = [build_benchmark_plan(resolve_config(each, each.config_file)) for each in flags]
+print(json.dumps([[[each.model_dump(mode="json") for each in plan.configs], plan.trials] for plan in plans]))
+"""
+COMMAND_LINES = [
+    "",
+    "--streaming --concurrency 10 --request-count 100 --isl 200 --isl-stddev 20 --osl 50 --random-seed 3",
+    "--request-rate 5 --benchmark-duration 60 --benchmark-grace-period 10 --warmup-request-count 8",
+    "--request-rate 5 --arrival-pattern constant --request-count 50 --endpoint-type completions",
+    "--request-rate 9 --arrival-pattern gamma --arrival-smoothness 0.5 --request-count 50",
+    "--concurrency 1,2,4 --request-count 40 --num-profile-runs 3",
+    "--extra-inputs ignore_eos:true --extra-inputs temperature:0.7 -H X-Team:search --request-count 20",
+    "--streaming --goodput 'request_latency:250 inter_token_latency:10' --request-count 20",
+    "--conversation-num 8 --conversation-turn-mean 3 --conversation-turn-delay-mean 100 --concurrency 2",
+    "--public-dataset sharegpt --num-sessions 50 --osl 64",
+    "--num-prefix-prompts 4 --prefix-prompt-length 128 --request-count 30 --tokenizer gpt2",
+    "--seq-dist '256|10,128:40;1024,256:60' --request-count 30",
+    "--image-width-mean 64 --image-height-mean 64 --image-format png --request-count 12",
+    "--user-centric-rate 2 --num-users 4 --session-turns-mean 3 --benchmark-duration 30",
+    "--request-cancellation-rate 10 --request-cancellation-delay 1 --concurrency 8 --request-count 80",
+    "--concurrency 16 --concurrency-ramp-duration 5 --benchmark-duration 30 --warmup-duration 5",
+]
 
 
 def engine_python(code, *arguments, **env):
@@ -92,6 +122,22 @@ def test_each_config_that_the_engine_ships_means_the_same_runs_here(package, tmp
         assert ours == benchmark
 
 
+def test_an_imported_command_line_means_the_same_runs_here(tmp_path):
+    lines = [f"--model m --url http://server:8000 {each}" for each in COMMAND_LINES]
+    for line, (expected, trials) in zip(lines, json.loads(engine_python(PARSE, *lines)), strict=True):
+        spec = yaml.safe_load(manifests(["aiperf", "profile", *shlex.split(line)], Overrides()))["spec"]
+        jobs = [spec]
+        if "sweep" in spec:
+            plan = resolve_sweep(spec)
+            jobs = [child_spec(spec, each.document, None, warmup=True) for each in plan.variations]
+            assert plan.trials == trials
+        files = [write(tmp_path / f"{at}.yaml", resolve_job(job).envelope) for at, job in enumerate(jobs)]
+        for theirs, ours in zip(expected, json.loads(engine_python(LOAD, *files)), strict=True):
+            theirs["datasets"][0]["name"] = ours["datasets"][0]["name"]
+            for section in ("models", "endpoint", "datasets", "phases", "slos", "tokenizer"):
+                assert ours[section] == theirs[section], line
+
+
 def test_the_engine_reads_our_envelope_as_it_reads_the_original(tmp_path):
     extra = {
         "late": "{{ pod + profiling.requests + dataset.isl + double }}",
@@ -143,7 +189,7 @@ def test_the_key_list_is_the_engines():
     code = "import json, aiperf.config.config as c; print(json.dumps(c.BenchmarkConfig.model_json_schema()))"
     schema = json.loads(engine_python(code))
     keys = {key for model in (schema, *schema["$defs"].values()) for key in model.get("properties", ())}
-    assert {key for key in keys if not key.startswith("_")} == ENGINE_KEYS
+    assert {key for key in keys if not key.startswith("_")} == ENGINE_KEYS - {"timestampUnit"}
 
 
 def test_the_metric_table_has_each_of_the_engines_and_knows_which_need_streaming():

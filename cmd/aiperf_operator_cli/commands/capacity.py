@@ -21,6 +21,17 @@ def command(
     budget: Annotated[
         int | None, typer.Option(min=1, metavar="SECONDS", help="End with the best answer by then.")
     ] = None,
+    copy_of: Annotated[
+        str | None,
+        typer.Option(metavar="deployment/NAME", help="Measure copies of it, and not the live server."),
+    ] = None,
+    tune: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=A,B", help="A flag, a VARIABLE or image, with values to try. Repeatable."),
+    ] = None,
+    gpu_hours: Annotated[
+        float | None, typer.Option(min=0.001, help="What the copies may use; by default 24.")
+    ] = None,
     tokenizer: Annotated[str | None, typer.Option(help="By default the model's.")] = None,
     api_key_secret: Annotated[
         str | None, typer.Option(metavar="NAME:KEY", help="The Secret that holds the server's API key.")
@@ -35,10 +46,13 @@ def command(
     *,
     target: flags.Target,
 ) -> None:
-    """Find the highest load that a server holds within an SLA. It exits as `run` does."""
+    """Find the load that a server holds within an SLA, or its best settings. It exits as `run` does."""
     from aiperf_operator.cli.capacity import Question, as_yaml, manifest, parse_sla
+    from aiperf_operator.cli.tune_flags import tuned_server
 
-    question = Question(url, model, parse_sla(sla), isl, osl, load, most, budget, tokenizer, api_key_secret)
+    server = tuned_server(copy_of, tune or (), gpu_hours)
+    limits = parse_sla(sla)
+    question = Question(url, model, limits, isl, osl, load, most, budget, tokenizer, api_key_secret, server)
     sweep = manifest(question, name, image, target.namespace)
     if print_manifest:
         typer.echo(as_yaml(sweep), nl=False)

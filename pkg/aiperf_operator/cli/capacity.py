@@ -38,6 +38,7 @@ class Question:
     budget_seconds: int | None
     tokenizer: str | None
     api_key_secret: str | None
+    server: Object | None = None  # the copies to measure
 
 
 def parse_sla(texts: Iterable[str]) -> list[Object]:
@@ -67,7 +68,9 @@ def manifest(question: Question, name: str | None, image: str | None, namespace:
         "dataset": {"prompts": {"isl": question.isl, "osl": question.osl}},
         "profiling": {**phase, str(space["path"]): 1},
     }
-    spec = _given({"image": image, "sweep": _given(search), "benchmark": benchmark})
+    spec = _given(
+        {"image": image, "server": question.server, "sweep": _given(search), "benchmark": benchmark}
+    )
     if question.api_key_secret:
         endpoint["apiKey"] = "${API_KEY}"
         spec["podTemplate"] = {"env": [{"name": "API_KEY", "valueFrom": _secret(question.api_key_secret)}]}

@@ -68,7 +68,7 @@ async def run(
             raise CommandError(f"{name} is cancelled, and still stopping", ExitCode.CANCELLED)
     ended = following.result()
     status = status_of(ended)
-    emit(output, strip_managed_fields(ended), resource_sheet(kind, name, status, ended["spec"]))
+    emit(output, strip_managed_fields(ended), resource_sheet(kind, name, status, ended["spec"], namespace))
     return (
         job_code(status) if kind == AIPERF_JOB else sweep_code(status, await _unlisted_runs(cluster, ended))
     )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from aiperf_operator.api import names
+from aiperf_operator.api.job_status import TERMINAL_PHASES
 from aiperf_operator.controllers.sharing import loaded_endpoints, uid_if_sent_no_load
 from aiperf_operator.kinds import AIPERF_JOB, JOB_SET
 from aiperf_operator.workload.observed import slim_pod, slim_workload
@@ -18,6 +19,7 @@ BY_LOADED_ENDPOINT = "endpoint"
 SENT_NO_LOAD = "idle"  # jobs, by their UID
 # The only sign of a missing ServiceAccount or volume, of a refusal, and of a node that cannot run the pod.
 WARNING_REASONS = ("FailedCreate", "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
+_THE_LOAD = ("benchmark", "variables")
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ def make_stores(manager: Manager, *, jobsets: bool) -> Stores:
     ours: dict[str, str | None] = {names.MANAGED_BY_LABEL: names.MANAGER_NAME, names.JOB_UID_LABEL: None}
     kinds = (JOB, JOB_SET) if jobsets else (JOB,)
     stores = Stores(
-        jobs=cache.store(AIPERF_JOB, transform=slim_resource),
+        jobs=cache.store(AIPERF_JOB, transform=_slim_job),
         workloads={kind: cache.store(kind, labels=ours, transform=slim_workload) for kind in kinds},
         pods=cache.store(POD, labels=ours, transform=slim_pod),
         warnings=[
@@ -56,6 +58,15 @@ def slim_resource(resource: Object) -> Object:
         name: v for name, v in annotations_of(resource).items() if name.startswith(names.GROUP)
     }
     return {"metadata": metadata, "spec": resource.get("spec") or {}, "status": status_of(resource)}
+
+
+def _slim_job(job: Object) -> Object:
+    """An ended job's load is read only to check an edit, and a sweep leaves thousands with their datasets."""
+    slim = slim_resource(job)
+    status, generation = slim["status"], slim["metadata"].get("generation")
+    if status.get("phase") in TERMINAL_PHASES and status.get("observedGeneration") == generation:
+        slim["spec"] = {key: value for key, value in slim["spec"].items() if key not in _THE_LOAD}
+    return slim
 
 
 def job_key(child: Object) -> list[Key]:

@@ -16,6 +16,7 @@ from aiperf_operator.model.aggregate import Aggregate, SearchAnswer, VariationRe
 from aiperf_operator.model.limit import Limit, limits_in
 from aiperf_operator.model.load import load_among, load_in
 from aiperf_operator.model.run import ERROR_RATE_EXCEEDED, Run
+from aiperf_operator.model.tuning import Tuning
 from aiperf_operator.report import words
 from aiperf_operator.report.server import limit_sentence, provision_text
 from aiperf_runner.measure.cost import OUTPUT_COST, REQUEST_COST
@@ -83,7 +84,12 @@ def tightest(limits: Sequence[Limit], run: Run) -> Limit:
 
 def sweep_answer(aggregate: Aggregate, objective: Objective | None, phase: str, error: str) -> Answer:
     """Of a stored sweep, or of the extract in its status. The first objective picks the best variation."""
-    found = _of_variations(aggregate, objective) if aggregate.searches is None else _of_searches(aggregate)
+    if aggregate.tuning:
+        found = _of_tuning(aggregate, aggregate.tuning)
+    elif aggregate.searches is None:
+        found = _of_variations(aggregate, objective)
+    else:
+        found = _of_searches(aggregate)
     cause = words.sentence(words.readable(error))
     if phase not in (*SWEEP_TERMINAL_PHASES, "Deleted"):
         if found.tone == "busy":
@@ -205,6 +211,18 @@ def moved(figure: Figure, before: float, after: float) -> str:
         return f"{name} is {words.roughly(after / before)} times as high"
     percent = words.roughly(abs(100 * (after / before - 1)))
     return f"{name} is {percent}% {'higher' if after > before else 'lower'}"
+
+
+def _of_tuning(aggregate: Aggregate, tuning: Tuning) -> Answer:
+    tried = words.counted(len(tuning.settings), "setting")
+    spent = f"{tried} took {words.roughly(tuning.gpu_hours)} GPU hours"
+    if (advice := aggregate.recommendation) is None:
+        return say("busy", "Still tuning.", f"So far {spent}.")
+    holds = ""
+    if aggregate.best and aggregate.searches:
+        holds = f"One replica then {words.within_sentence(search_answer(aggregate.searches[0]).headline)}"
+    is_settled = advice.action == "Change" or any(each.value for each in tuning.settings)
+    return say("good" if is_settled else "bad", advice.message, holds, f"{spent}.")
 
 
 def _of_searches(aggregate: Aggregate) -> Answer:

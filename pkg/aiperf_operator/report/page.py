@@ -57,6 +57,7 @@ class Lead:
     caveats: Sequence[Finding] = ()  # what could mislead
     basis: str = ""  # what the figures are of
     standings: Standings | None = None
+    command: str = ""  # that acts on the answer
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from aiperf_operator.report.points import deciding_estimate
 from aiperf_operator.report.ranking import standings
 from aiperf_operator.report.server import facts_of_servers, provision_text
 from aiperf_operator.report.sweep_plots import Chosen, Plotter
+from aiperf_operator.report.tuning import patch_command, settings_plot, settings_table
 from aiperf_runner.measure.cost import OUTPUT_COST
 from aiperf_runner.measure.figures import Figure
 
@@ -41,6 +42,10 @@ def sweep_view(
     runs.sort(key=lambda each: each[1].phase == "Completed" and not each[1].findings)
     several = len(sweep.searches or ()) > 1
     table = standings(Ranking(of_searches(sweep), sweep.confidence_level), ranked=False) if several else None
+    plot = plotter.main()
+    if sweep.tuning:
+        table = settings_table(sweep.tuning, sweep.recommendation)
+        plot = settings_plot(sweep.tuning, sweep.recommendation)
     tiles = (
         list(_tiles(chosen.variations[0], columns, plotter.units))
         if chosen.variations and not several
@@ -48,12 +53,13 @@ def sweep_view(
     )
     lead = Lead(
         answer,
-        plotter.main(),
+        plot,
         tiles,
         list(_caveats(sweep, [run for _, run in runs])),
         f"{_window([run for _, run in runs if run.whole])} "
         f"Prompt tokens from a cache: {words.cache_share_of_sweep(sweep)}.",
         table,
+        patch_command(sweep.recommendation, sweep.namespace) if sweep.recommendation else "",
     )
     data = {
         "sweep": sweep,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from aiperf_operator.api.sweep_block import LatinHypercubeSweep, SobolSweep
+from aiperf_operator.api.tuning import as_text
 from aiperf_operator.sweep.expand import Variation
 from aiperf_operator.sweep.ledger import Hinted, Proposed
 from aiperf_operator.sweep.plan import Plan
@@ -18,6 +19,12 @@ def known_variations(plan: Plan) -> list[Variation]:
 
 
 def caveats(plan: Plan) -> Iterator[str]:
+    if space := plan.space:
+        yield f"for each setting that is tried, these runs go to a copy of the {space.original}"
+        yield from (f"{knob.name} may be {', '.join(map(as_text, knob.values))}" for knob in space.knobs)
+        hours = space.spec.budget.gpu_hours
+        yield f"the promising ones of {space.combinations:,} combinations are tried, in {hours:g} GPU hours"
+        yield "whether the workload takes these settings is checked when the sweep starts, before any copy"
     if plan.search:
         yield "each later point of a search follows from the results before it"
     unseeded = "the points in a cluster will differ, as the sweep's UID seeds them; set sweep.{} to fix them"

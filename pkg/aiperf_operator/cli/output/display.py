@@ -31,6 +31,7 @@ class Sheet:
     notes: Sequence[str] = ()
     flat: Table | None = None  # all in one table, for CSV; by default the first
     answer: str = ""  # a terminal has it last, where the eye is, and Markdown first
+    command: str = ""  # that acts on the answer
 
 
 def emit(output: str, data: Any, sheet: Sheet) -> None:
@@ -80,6 +81,8 @@ def markdown(sheet: Sheet) -> str:
         blocks.append("\n".join([line(table.columns), rule, *map(line, table.rows)]))
     if sheet.notes:
         blocks.append("\n".join(f"- {for_markdown(note)}" for note in sheet.notes))
+    if sheet.command:  # indented, since a patch could hold a fence
+        blocks += ["To apply it:", f"    {for_terminal(sheet.command)}"]
     return "\n\n".join(blocks)
 
 
@@ -98,6 +101,8 @@ def _print_sheet(sheet: Sheet) -> None:
         blocks.append(Text("\n".join(map(for_terminal, sheet.notes)), "yellow"))
     if sheet.answer:
         blocks.append(Text(for_terminal(sheet.answer), "bold"))
+    if sheet.command:
+        blocks.append(Text(f"To apply it:\n  {for_terminal(sheet.command)}"))
     if blocks:
         console.print(Text("\n\n").join(blocks))
 

@@ -14,6 +14,7 @@ from aiperf_operator.report import words
 from aiperf_operator.report.answer import job_answer, sweep_answer, sweep_answer_in_status
 from aiperf_operator.report.page import View
 from aiperf_operator.report.server import bottleneck_text, provision_text, server_facts
+from aiperf_operator.report.tuning import patch_command, settings_table
 from aiperf_operator.sweep.export import variation_rows
 from aiperf_runner.measure.cost import INPUT_COST, OUTPUT_COST, REQUEST_COST
 from aiperf_runner.measure.figures import USUAL_STATS, Figure, Figures
@@ -33,8 +34,9 @@ _SHORT_NAMES = {
 }
 
 
-def resource_sheet(kind: Kind, name: str, status: Object, spec: Object) -> Sheet:
-    run, gate = replace(Run.from_status(status, name), spec=spec), gate_of(status.get("gate"))
+def resource_sheet(kind: Kind, name: str, status: Object, spec: Object, namespace: str = "") -> Sheet:
+    run = replace(Run.from_status(status, name), spec=spec, namespace=namespace)
+    gate = gate_of(status.get("gate"))
     if kind == AIPERF_JOB:
         return job_sheet(run, gate)
     nothing = Aggregate(confidence_level=0, pareto=[], variations=[])
@@ -46,7 +48,7 @@ def resource_sheet(kind: Kind, name: str, status: Object, spec: Object) -> Sheet
 
 def stored_sweep_sheet(sweep: Sweep, reason: str, gate: GateStatus) -> Sheet:
     """With the figures that the sweep's status would show."""
-    ending = Run(sweep.name, sweep.phase, reason=reason, message=sweep.error)
+    ending = Run(sweep.name, sweep.phase, namespace=sweep.namespace, reason=reason, message=sweep.error)
     watched = {*HEADLINE, *((each.metric, each.stat) for each in sweep.objectives)}
     watched |= {limit.figure for limit in sweep.limits}
     shown = [each for each in _figures(sweep) if each in watched]
@@ -66,7 +68,8 @@ def lead_sheet(view: View) -> Sheet:
     tables = [Table(["Figure", "Value", ""][: len(rows[0])], rows)] if rows else []
     tables += [Table(lead.standings.columns, lead.standings.rows)] if lead.standings else []
     notes = [f"{words.plain(each.reason)}: {words.readable(each.message)}" for each in lead.caveats]
-    return Sheet(view.title, "", tables, [*notes, *filter(None, [lead.basis])], answer=str(lead.answer))
+    notes += filter(None, [lead.basis])
+    return Sheet(view.title, "", tables, notes, answer=str(lead.answer), command=lead.command)
 
 
 def gate_of(stated: Object | None) -> GateStatus:
@@ -169,18 +172,24 @@ def _sweep_sheet(
         ],
     )
     columns, *rows = variation_rows(aggregate.variations)
+    if aggregate.tuning:  # its loads are only the way to these
+        settings = settings_table(aggregate.tuning, aggregate.recommendation)
+        means = Table(settings.columns, settings.rows, "One replica with each setting")
     return Sheet(
         f"{_headline('Sweep', ending)}, {completed} runs completed",
         _STYLES.get(ending.phase, "yellow"),
         [means, searches, _changes(gate)],
         [*_ending_notes(ending, gate), *_sweep_notes(ending, aggregate, partial)],
         Table(["phase", *columns], [[ending.phase, *row] for row in rows]),
+        command=patch_command(advice, ending.namespace) if (advice := aggregate.recommendation) else "",
     )
 
 
 def _sweep_notes(ending: Run, aggregate: Aggregate, partial: list[str]) -> Iterator[str]:
     for search in aggregate.searches or ():
         which = ", ".join(filter(None, (search.scenario, search.tier)))
+        if search.failing:
+            yield from (f"Missed, {search.failing.title}: {miss}" for miss in search.failing.misses)
         if search.bottleneck:
             yield bottleneck_text(search.bottleneck) + (f" ({which})" if which else "")
         if search.demand and which:  # the answer has that of a lone search
@@ -191,16 +200,17 @@ def _sweep_notes(ending: Run, aggregate: Aggregate, partial: list[str]) -> Itera
         yield f"Partial runs, left out of the means: {', '.join(partial)}"
     doubted: dict[str, list[str]] = {}
     for each in aggregate.variations:
+        for reason in each.validity:
+            doubted.setdefault(reason, []).append(each.title)
+    for each in aggregate.variations if aggregate.searches is None else ():  # a search misses on purpose
         yield from (f"Missed, {each.title}: {miss}" for miss in each.misses)
         yield from (f"Cannot tell, {each.title}: {reason}" for reason in each.undecided)
         if each.skipped:
             yield f"Skipped, {each.title}: {each.skipped}"
-        for reason in each.validity:
-            doubted.setdefault(reason, []).append(each.title)
     yield from (f"Validity, {reason}: {'; '.join(labels)}" for reason, labels in doubted.items())
     if CACHE_SHARE in _figures(aggregate):
         yield f"Prompt tokens served from a cache: {words.cache_share_of_sweep(aggregate)}"
-    if aggregate.truncated:
+    if aggregate.truncated and not aggregate.tuning:
         yield f"Only the latest variations are shown; `results sweep/{ending.name}` has them all"
 
 

@@ -43,6 +43,7 @@ class _Moves:
                 yield from self._relief(other)
         for knob in sorted(range(len(self._knobs)), key=lambda knob: self._rank(knob, leader)):
             yield from (each for each in self._steps(leader, knob) if not self._is_futile(leader, knob, each))
+        yield from self._with_less_cache(leader)
         if self._space.combinations <= FEW or self._space.spec.variants:
             yield from itertools.product(*(range(len(knob.values)) for knob in self._knobs))
 
@@ -62,6 +63,18 @@ class _Moves:
                     continue
                 yield moved
                 break
+
+    def _with_less_cache(self, leader: Study) -> Iterator[Setting]:
+        """A larger batch or step that ran out of memory may fit once the cache gives some up."""
+        assert leader.measure is not None
+        caches = [number for number, knob in enumerate(self._knobs) if knob.role is Role.MEMORY]
+        for setting, study in self.tried.items():
+            moved = _differences(setting, leader.setting)
+            is_next_to_it = len(moved) == 1 and moved[0] not in caches
+            if study.fate is Fate.OUT_OF_MEMORY and is_next_to_it:
+                for knob in caches if leader.measure.bottleneck != Cause.KV_CACHE_FULL else ():
+                    lower = (_with(setting, knob, index) for index in self._beyond(setting, knob, up=False))
+                    yield from itertools.islice(itertools.filterfalse(self._is_doomed, lower), 1)
 
     def _was_held_back(self, study: Study, leader: Study) -> bool:
         """A move such as to more GPUs pays only once the batch or the cache has grown with it."""
@@ -94,7 +107,8 @@ class _Moves:
         if role is Role.BATCH and self._studies.plan.finds_capacity and leader.measure.in_flight:
             # A cap just under the load can trade some waiting for quicker tokens. No other helps.
             fullness = leader.measure.in_flight / amount
-            is_roomy = leader.measure.in_flight < 0.8 * now or cause in _NOTHING_IS_FULL
+            # Requests queue in bursts well before the batch is full on average.
+            is_roomy = cause in _NOTHING_IS_FULL if math.isnan(now) else leader.measure.in_flight < 0.7 * now
             if (fullness < 0.9 and is_roomy and cause != Cause.BATCH_LIMIT) or (
                 fullness > 1.4 and amount < now
             ):

@@ -41,10 +41,16 @@ class _Search:
         return has_enough and all(each.high <= each.low * (1 + NARROW) for each in self.guesses)
 
     @property
+    def ceiling(self) -> float:
+        """The lowest load tried above the guess. From one miss beyond a cliff, the guess is far too low."""
+        high = max(each.high for each in self.guesses)
+        return min((load for load in map(_load_of, self.probes) if load >= high), default=high)
+
+    @property
     def nearest(self) -> VariationState:
         """The probe that stands for the server at its capacity."""
         load = self.guesses[0].middle
-        return min(reversed(self.probes), key=lambda each: abs(next(iter(point_of(each).values())) - load))
+        return min(reversed(self.probes), key=lambda each: abs(_load_of(each) - load))
 
 
 def review(progress: Progress, studies: Studies, study: Study, now: float) -> StudyEnded | list[int]:
@@ -67,8 +73,9 @@ def review(progress: Progress, studies: Studies, study: Study, now: float) -> St
     ):
         if all(each.is_narrow for each in searches):
             return StudyEnded(study.number, now, Fate.MEASURED, "", measure)
+        ceiling = geometric_mean(max(each.ceiling, 1e-9) for each in searches)
         why = f"it would not beat {studies.label(leader.setting)}"
-        return StudyEnded(study.number, now, Fate.DROPPED, why[:MAX_MESSAGE], measure)
+        return StudyEnded(study.number, now, Fate.DROPPED, why[:MAX_MESSAGE], measure._replace(high=ceiling))
     runs_in_full = studies.runs_in_full(study)
     going = [each for each in searches if each.advice.point and (runs_in_full or not each.is_narrow)]
     assert study.ready is not None
@@ -119,6 +126,10 @@ def _described(measure: Measure, near: Sequence[VariationState], over: Sequence[
     in_flight = (_mean_of(near, "request_throughput") or 0) * (_mean_of(near, LATENCY) or 0) / 1000
     cost = _mean_of(near, OUTPUT_COST)
     return measure._replace(bottleneck=limit.reason if limit else "", in_flight=in_flight, cost=cost)
+
+
+def _load_of(probe: VariationState) -> float:
+    return next(iter(point_of(probe).values()))
 
 
 def _mean_of(states: Sequence[VariationState], metric: str) -> float | None:

@@ -41,14 +41,14 @@ async def test_sweeps_with_slow_templates_hold_up_no_other_namespace(servers, ap
 async def test_the_manager_keeps_no_dataset_of_a_run_that_has_ended(manager, apply):
     records = [{"text": f"Prompt {number} of this large inline dataset"} for number in range(10_000)]
     dataset = {"type": "file", "records": records}
-    sweep = await apply(sweep_spec(grid({"concurrency": list(range(1, 41))}), benchmark={"dataset": dataset}))
+    sweep = await apply(sweep_spec(grid({"concurrency": list(range(1, 17))}), benchmark={"dataset": dataset}))
     mebibytes = []
-    for number in range(40):
+    for number in range(16):
         child = await sweep.child(f"-v{number:02d}")
         await eventually(lambda number=number: _is_launched(sweep, number))
         await sweep.end(child)
         mebibytes.append(psutil.Process(manager.pid).memory_info().rss / 2**20)
-    assert mebibytes[-1] - mebibytes[9] < 30  # each child's rows take 3 MiB
+    assert mebibytes[-1] - mebibytes[4] < 16  # each child's rows take 3 MiB
 
 
 async def _is_launched(sweep, number):

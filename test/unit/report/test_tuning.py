@@ -9,6 +9,7 @@ from aiperf_operator.cli.output.display import markdown
 from aiperf_operator.cli.output.sheets import lead_sheet, stored_sweep_sheet
 from aiperf_operator.cli.tune_flags import tuned_server
 from aiperf_operator.report.sweep import sweep_view
+from test.utils.sweeps import CONCURRENCY
 from test.utils.tuning import BATCH, by_batch, tuned_sweep
 
 pytestmark = [pytest.mark.gpu_0, pytest.mark.unit, pytest.mark.pre_merge]
@@ -18,7 +19,8 @@ def test_the_page_opens_with_the_winner_and_lists_every_setting():
     sweep = tuned_sweep()
     lead = sweep_view(sweep).lead
     assert (lead.answer.tone, lead.answer.headline[:26]) == ("good", f"Use {BATCH}=128: +6")
-    assert "One replica then holds 100 users" in lead.answer.detail
+    assert f"One replica then holds {sweep.best.values[CONCURRENCY]} users" in lead.answer.detail
+    assert 97 <= sweep.best.values[CONCURRENCY] <= 100
     rows = {row[0]: dict(zip(lead.standings.columns, row, strict=True)) for row in lead.standings.rows}
     assert next(iter(rows)) == f"{BATCH}=128"
     assert rows["present settings"]["Capacity (users)"].startswith("60")

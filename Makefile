@@ -7,7 +7,7 @@ PLATFORMS ?= linux/amd64,linux/arm64
 CONTAINER_TOOL ?= docker
 # Docker's default builder cannot build for several platforms, so docker-buildx makes this one.
 BUILDER ?= aiperf-operator
-# The interpreter that .venv is made from: 3.11 or later.
+# The interpreter that .venv is made from: 3.11 to 3.13, as the engine runs on no other.
 PYTHON ?= python3
 # More arguments for pytest, the manager or the benchmarks, such as ARGS="-k cancel".
 ARGS ?=
@@ -33,7 +33,7 @@ help: ## List the targets.
 	@awk -F ':.*## ' '/^##@/ {printf "\n%s\n", substr($$0, 5)} /^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' Makefile
 
 $(BIN)/uv:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON=")'
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14) and "Python 3.11 to 3.13 is needed: set PYTHON=")'
 	$(PYTHON) -m venv .venv
 	$(PY) -m pip install --quiet --disable-pip-version-check uv==$(UV_VERSION)
 

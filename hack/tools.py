@@ -62,12 +62,17 @@ BUNDLES = (
         "minio-2025.01.20",
         ("minio",),
         conda=("minio-server ==2025.01.20.14.49.07",),
-        release="https://dl.min.io/server/minio/release/{os}-{arch}/archive/minio.RELEASE.2025-01-20T14-49-07Z",
     ),
     Bundle(
         "prometheus-2.34.0",
         ("prometheus",),
         conda=("prometheus ==2.34.0",),
+        release=_GITHUB + "/prometheus/prometheus/releases/download/v2.34.0/"
+        "prometheus-2.34.0.{os}-{arch}.tar.gz",
+    ),
+    Bundle(
+        "promtool-2.34.0",  # conda-forge's build of Prometheus leaves it out
+        ("promtool",),
         release=_GITHUB + "/prometheus/prometheus/releases/download/v2.34.0/"
         "prometheus-2.34.0.{os}-{arch}.tar.gz",
     ),
@@ -171,7 +176,7 @@ def built_once(folder: Path) -> Iterator[bool]:
 def _install(bundle: Bundle, prefix: Path) -> None:
     if bundle.pypi:
         _install_from_pypi(bundle.pypi, prefix)
-    elif not bundle.release or (sys.platform, platform.machine()) == ("linux", "x86_64"):
+    elif bundle.conda and (not bundle.release or (sys.platform, platform.machine()) == ("linux", "x86_64")):
         with ThreadPoolExecutor(1) as thread:  # the caller may be inside an event loop
             thread.submit(asyncio.run, _install_from_conda(bundle.conda, prefix)).result()
     else:

@@ -1,5 +1,6 @@
 """The local cluster on kind and Docker."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from hack.cluster.shell import kubeconfig, run, state, step, succeeds
 
 NAME = "aiperf"
 NODE_IMAGE = "kindest/node:v1.34.0"
+OLDEST = (0, 27)  # an older kind cannot load images into that node's containerd 2
 LABEL = "aiperf-operator.fingerprint"
 
 
@@ -18,7 +20,9 @@ class Kind:
     def missing(self) -> str:
         if not succeeds("docker", "info"):
             return "a running Docker engine"
-        return "" if shutil.which("kind") else "kind on PATH"
+        found = re.search(r"(\d+)\.(\d+)", run("kind", "--version")) if shutil.which("kind") else None
+        is_recent = found is not None and (int(found[1]), int(found[2])) >= OLDEST
+        return "" if is_recent else f"kind {OLDEST[0]}.{OLDEST[1]} or later on PATH"
 
     def is_up(self) -> bool:
         return NAME in run("kind", "get", "clusters").split()

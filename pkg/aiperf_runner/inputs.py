@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import tarfile
 import time
 from collections.abc import Callable
@@ -111,6 +112,14 @@ def _unpack(file: IO[bytes], folder: Path) -> None:
     file.seek(0)
     try:
         with tarfile.open(fileobj=file, mode="r:") as archive:
-            archive.extractall(folder, filter="data")
+            # By hand, since the Python of some images has no filter for what `extractall` may write.
+            for member in archive:
+                target = (folder / member.name).resolve()
+                content = archive.extractfile(member) if member.isfile() else None
+                if content is None or not target.is_relative_to(folder.resolve()):
+                    raise tarfile.TarError("it holds something other than files of its own")
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with target.open("wb") as unpacked:
+                    shutil.copyfileobj(content, unpacked)
     except tarfile.TarError as error:
         raise Failure(Reason.CONFIG_REJECTED, f"an uploaded folder cannot be unpacked: {error}") from None

@@ -16,6 +16,7 @@ from obstore.store import LocalStore, ObjectStore, from_url
 
 CHUNK_BYTES = 4 * 2**20
 UPLOAD_PART_BYTES = 12 * 2**20  # S3 takes 10,000 parts, so 117 GiB
+_AZURE_ACCOUNT = ("AZURE_STORAGE_ACCOUNT_NAME", "AZURE_ACCOUNT_NAME", "AZURE_STORAGE_USE_EMULATOR")
 
 
 class StoreError(Exception):
@@ -48,6 +49,8 @@ class Bucket:
         self.location = location
         self._folder = None if urlsplit(location).scheme else Path(location).resolve()
         self._store: ObjectStore
+        if location.startswith("az://") and not any(map(os.environ.get, _AZURE_ACCOUNT)):
+            raise StoreError(f"{location} names a container and no account; set {_AZURE_ACCOUNT[0]}")
         with _failures():
             if self._folder:
                 self._store = LocalStore(self._folder, mkdir=True)

@@ -13,7 +13,7 @@ import yaml
 
 from aiperf_operator.kinds import AIPERF_JOB
 from controller_runtime.envtest import ManagedProcess, free_port, port_is_open
-from hack.cluster.debian import _unpack
+from hack.cluster.debian import KEYRING, _unpack
 from hack.tools import built_once, cache_dir, tool
 from test.conftest import ROOT
 from test.utils.jobs import job_spec
@@ -35,9 +35,11 @@ MORE_METRICS = {
 
 @pytest.fixture
 def promtool(tmp_path):
-    """conda-forge's build of Prometheus leaves it out, so where that is used it comes from Debian."""
-    if found := shutil.which("promtool") or shutil.which(tool("prometheus").with_name("promtool")):
+    """Debian's build where that can be had, and else the makers' own."""
+    if found := shutil.which("promtool"):
         return found
+    if not Path(KEYRING).exists() or not shutil.which("apt-get"):
+        return tool("promtool")
     with built_once(folder := cache_dir() / "tools/promtool-bookworm") as missing:
         if missing:
             _unpack("prometheus", "bookworm", folder, tmp_path)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from aiperf_operator.kinds import AIPERF_JOB
+from aiperf_operator.store.bucket import Bucket, StoreError
 from aiperf_runner.measure.figures import Steady
 from aiperf_runner.upload import PART_BYTES, UploadError
 from controller_runtime.meta import uid_of
@@ -212,3 +213,11 @@ async def test_the_steady_window_and_the_gate_outlive_their_job(results, store, 
     status = await jobs.until(lambda status: "reason" in status)
     record = await eventually(lambda: (found := store.record())["verdict"] and found)
     assert (record["steady"], record["verdict"]["gate"]) == (outcome.steady.to_json(), status["gate"])
+
+
+def test_an_azure_url_says_that_it_needs_its_account(monkeypatch):
+    monkeypatch.delenv("AZURE_STORAGE_ACCOUNT_NAME", raising=False)
+    with pytest.raises(StoreError, match="set AZURE_STORAGE_ACCOUNT_NAME"):
+        Bucket("az://results/aiperf")
+    monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_NAME", "account")
+    assert Bucket("az://results/aiperf").folder is None

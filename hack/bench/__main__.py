@@ -6,7 +6,7 @@ import sys
 
 BENCHMARKS = (
     *("operators", "scale", "pods", "transfer", "commands", "sweep", "search"),
-    *("gate", "views", "handover", "scrape", "tune", "bottleneck"),
+    *("gate", "views", "handover", "scrape", "tune", "bottleneck", "window", "store"),
 )
 
 parser = argparse.ArgumentParser(prog="python -m hack.bench", description=__doc__)

@@ -66,7 +66,7 @@ async def test_a_setting_that_crashes_is_a_result(tune):
     found = await tune([2, "many"], sweep, {"concurrency": 2, "requests": 16})
     present, crashed = found["tuning"]["settings"]
     assert (present["outcome"], crashed["outcome"]) == ("Measured", "Crashed")
-    assert "many" in crashed["message"]
+    assert "error: 1 validation error" in crashed["message"]
     assert found["recommendation"]["action"] == "Keep"
 
 

@@ -38,6 +38,7 @@ async def open_tab():
 
 async def drawn(tab):
     """Waits for every plot, and returns the words in them."""
+    await tab.locator("details:has(.plot)").evaluate_all("(all) => all.forEach((each) => (each.open = true))")
     count = await tab.locator(".plot").count()
     assert count
     await expect(tab.locator(".plot:has(.cartesianlayer .trace)")).to_have_count(count, timeout=60_000)

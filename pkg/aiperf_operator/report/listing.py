@@ -3,7 +3,7 @@
 import itertools
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from aiperf_operator.analysis.server_changes import effect, server_changes, what_changed
@@ -78,8 +78,10 @@ def overview(
     return View("overview.html", "Benchmarks", data | {"columns": KEY_FIGURES}, chosen, refresh, lead)
 
 
-def history_view(namespace: str, subject: str, runs: Sequence[Run], paging: Paging) -> View:
-    """`runs` are newest first, and have their specs."""
+def history_view(
+    namespace: str, subject: str, runs: Sequence[Run], paging: Paging, accepted: Mapping[str, str] = {}
+) -> View:
+    """`runs` are newest first, and have their specs. `accepted` has each new normal's note, by its id."""
     latest = job_answer(runs[0]) if runs else Answer("", f"No run of {subject} is stored.")
     caveats = []
     if windows_differ(run for run in runs if run.whole):
@@ -89,10 +91,12 @@ def history_view(namespace: str, subject: str, runs: Sequence[Run], paging: Pagi
     changed = {new.run_id: _changes(old, new) for new, old in itertools.pairwise(runs)}
     served = [run for run in runs if run.server]  # a run that recorded none must not hide a change
     servers = {new.run_id: _server_change(old, new) for new, old in itertools.pairwise(served)}
-    rows = [Row("job", run, detail=_detail(changed.get(run.run_id), servers.get(run.run_id))) for run in runs]
+    details = (_detail(changed.get(r.run_id), servers.get(r.run_id), accepted.get(r.run_id)) for r in runs)
+    rows = [Row("job", run, detail=detail) for run, detail in zip(runs, details, strict=True)]
     breaks = {
         "workload changed": [run for run in runs if changed.get(run.run_id)],
         "server changed": [run for run in runs if servers.get(run.run_id)],
+        "accepted as normal": [run for run in runs if run.run_id in accepted],
     }
     if breaks["workload changed"]:
         said = "The workload changed on the way, so the runs before and after did different work."
@@ -153,8 +157,12 @@ def _trend(runs: Sequence[Run], changed: dict[str, str]) -> tuple[str, str]:
     return f"Against the median of {those}, {moved(figure, usual, now)}.", figure.metric
 
 
-def _detail(workload_paths: str | None, server_change: str | None) -> str:
-    return "; ".join(filter(None, (workload_paths and f"workload changed: {workload_paths}", server_change)))
+def _detail(workload_paths: str | None, server_change: str | None, acceptance: str | None) -> str:
+    normal = (
+        None if acceptance is None else ": ".join(filter(None, ("accepted as the new normal", acceptance)))
+    )
+    workload = workload_paths and f"workload changed: {workload_paths}"
+    return "; ".join(filter(None, (workload, server_change, normal)))
 
 
 def _server_change(old: Run, new: Run) -> str:

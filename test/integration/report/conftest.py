@@ -1,6 +1,7 @@
 import pytest
 
 from aiperf_operator.store.record import Verdict
+from aiperf_operator.sweep.export import export_files
 from hack.bench.invented_runs import (
     RECORDS,
     START,
@@ -12,6 +13,7 @@ from hack.bench.invented_runs import (
 )
 from test.utils.jobs import job_spec
 from test.utils.sweeps import grid, sweep_spec, ttft_under
+from test.utils.tuning import tuned_spec, tuned_sweep
 
 # What a label, a header or a server's answer might hold.
 LABEL = '=1+1 <b id="bold"><a href="#link">&amp;'  # a scenario's name may hold no slash
@@ -47,4 +49,6 @@ def stored(tmp_path, namespace):
     scenarios = {"type": "scenarios", "runs": [{"name": "usual"}, {"name": LABEL}]}
     for name, block in (("loads", grid(slaFilters=[ttft_under(100)])), ("named", scenarios)):
         store_sweep(store, namespace, name, sweep_spec(block, multiRun={"numRuns": 3}), server)
+    tuned = {name: [data] for name, data in export_files(tuned_sweep()).items()}
+    store_job(store, namespace, "tuned", tuned, plural="aiperfsweeps", summary={}, spec=tuned_spec())
     return store

@@ -172,3 +172,5 @@ async def test_a_series_learns_its_noise_and_a_change_can_be_accepted(measure, s
     assert call(f"{store.url}{status['resultsPath']}/accept?note=new+model", method="POST")[0] == 200
     assert store.record("still-slower")["accepted"]["note"] == "new model"
     assert (await measure("after", spec, 109, labels=SERIES))["reason"] == "Completed"
+    history = call(f"{store.url}/ui/history?namespace={store.namespace}&label=suite=nightly")[1]
+    assert history.count(b"accepted as the new normal: new model") == 1

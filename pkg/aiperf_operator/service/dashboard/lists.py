@@ -104,7 +104,8 @@ class Lists:
         entries = await self._store.search(query, HISTORY_ROWS, paging.rows.start)
         records = await map_concurrently(self._store.record, [each.key for each in entries])
         runs = [record.run() for record in records]
-        return await asyncio.to_thread(history_view, namespace, subject, runs, paging)
+        accepted = {each.run_id: each.accepted.note for each in records if each.accepted}
+        return await asyncio.to_thread(history_view, namespace, subject, runs, paging, accepted)
 
     async def _past(self, query: Query, unstored: list[Row], page: slice) -> list[Row]:
         """One page of the stored runs and of the resources that ended with none, newest first."""

@@ -1,6 +1,6 @@
 """Our capacity search beside NVIDIA's, on drawn servers whose true capacity is known.
 
-python -m hack.bench.search [--servers N] [--first-seed N]
+python -m hack.bench.search [--servers N] [--raced N] [--first-seed N]
 """
 
 import argparse
@@ -15,7 +15,6 @@ from hack.bench.capacity.cases import TYPICAL, Case, Kind, Result
 from hack.tools import tool
 
 GAPS = (5.9, 1.5)  # seconds from one run's end to the next one's start
-SCALED_SERVERS = 40  # adaptiveScale climbs in small steps, which takes long to simulate
 OURS = "ours"
 SIZES = ((3, 19), (20, 149), (150, 10_000))
 
@@ -36,9 +35,11 @@ class Race:
         return self.better_planners_seconds(gap) / self.results[who].seconds(gap)
 
 
-def race(name: str, case: Case, users: float, ask: Callable[[str, Case], Result], *, scales: bool) -> Race:
+def race(
+    name: str, case: Case, users: float, ask: Callable[[str, Case], Result], others: Sequence[str]
+) -> Race:
     results = {OURS: ours.result_of(ours.run_search(case, ours.manifest(case)))}
-    for rival in (*rivals.PLANNERS, rivals.ADAPTIVE_SCALE) if scales else rivals.PLANNERS:
+    for rival in others:
         results[rival] = cached(f"{name}-{rival}", partial(ask, rival, case))
     return Race(case, users, results)
 
@@ -46,9 +47,11 @@ def race(name: str, case: Case, users: float, ask: Callable[[str, Case], Result]
 def row(label: str, races: Sequence[Race], who: str) -> list[str]:
     errors, results = [each.error(who) for each in races], [each.results[who] for each in races]
     intervals = [(each.case.truth, *found) for each in races if (found := each.results[who].interval)]
-    in_all = sum(each.better_planners_seconds(GAPS[0]) for each in races) / sum(
-        each.seconds(GAPS[0]) for each in results
-    )
+    gains = [""] * (len(GAPS) + 1)
+    if raced := [each for each in races if len(each.results) > 1]:
+        theirs = sum(each.better_planners_seconds(GAPS[0]) for each in raced)
+        gains = [f"{statistics.median(each.gain(who, gap) for each in raced):.1f}" for gap in GAPS]
+        gains.append(f"{theirs / sum(each.results[who].seconds(GAPS[0]) for each in raced):.1f}")
     return [
         label,
         str(len(races)),
@@ -59,8 +62,7 @@ def row(label: str, races: Sequence[Race], who: str) -> list[str]:
         else "",
         f"{statistics.fmean(each.pods for each in results):.1f}",
         f"{statistics.median(each.seconds(GAPS[0]) for each in results) / 60:.0f}",
-        *(f"{statistics.median(each.gain(who, gap) for each in races):.1f}" for gap in GAPS),
-        f"{in_all:.1f}",
+        *gains,
     ]
 
 
@@ -107,17 +109,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--servers", type=int, default=200)
     parser.add_argument("--first-seed", type=int, default=10_000, help="tune on seeds below 1,000")
+    parser.add_argument(
+        "--raced", type=int, default=200, help="of them, those that NVIDIA's planners get too"
+    )
     args = parser.parse_args()
     with rivals.engine(tool("aiperf").resolve().with_name("python")) as ask:
         typical = [typical_case(number, Kind.USERS) for number in range(len(TYPICAL))]
-        print_typical([race(f"typical-{case.seed}", case, case.truth, ask, scales=True) for case in typical])
+        everyone = (*rivals.PLANNERS, rivals.ADAPTIVE_SCALE)
+        print_typical([race(f"typical-{case.seed}", case, case.truth, ask, everyone) for case in typical])
         for kind in Kind:
             races: list[Race] = []
             for seed in range(args.first_seed, args.first_seed + args.servers):
                 case, users = drawn_case(seed, kind), drawn_case(seed, Kind.USERS).truth
                 if case.truth:  # some servers keep their limits under no rate at all
-                    scales = kind is Kind.USERS and len(races) < SCALED_SERVERS
-                    races.append(race(f"{kind}-{seed}", case, users, ask, scales=scales))
+                    others = rivals.PLANNERS if len(races) < args.raced else ()
+                    races.append(race(f"{kind}-{seed}", case, users, ask, others))
             print_drawn(kind, races)
 
 

@@ -32,9 +32,20 @@ def by_batch(capacities, seconds=120):
 
     def start(container):
         capacity = capacities[int(flag_value(container, BATCH))]
-        return Copy(seconds, capacity and server_with_capacity(capacity))
+        return Copy(seconds, capacity and _with_all_in_flight(server_with_capacity(capacity)))
 
     return start
+
+
+def _with_all_in_flight(server):
+    """Its throughput is its load, so by Little's law a request takes a second."""
+
+    def serve(variation, trial):
+        status = server(variation, trial)
+        status["summary"]["request_latency"]["avg"] = 1000
+        return status
+
+    return serve
 
 
 def tuned(spec, start, original=None):

@@ -6,6 +6,7 @@ from aiperf_operator.api.job_status import TERMINAL_PHASES
 from aiperf_operator.api.sweep_status import TERMINAL_PHASES as SWEEP_TERMINAL_PHASES
 from aiperf_operator.cli.errors import ExitCode
 from aiperf_operator.model.aggregate import Aggregate
+from aiperf_operator.model.tuning import Fate
 from controller_runtime import Object
 from controller_runtime.meta import status_of
 
@@ -38,7 +39,13 @@ def sweep_code(status: Object, children: Iterable[Object] = ()) -> ExitCode:
     if status["phase"] == "Cancelled" or status.get("reason") in _BY_REASON or aggregate is None:
         return job_code(status)
     codes = set() if succeeded else {job_code(each) for each in (*status.get("runs", ()), *children)}
-    if aggregate.searches is not None:
+    if aggregate.recommendation and aggregate.tuning:
+        codes.discard(ExitCode.MISSED)  # the settings that lose may miss all they like
+        if all(each.outcome is Fate.NOTHING_PASSED for each in aggregate.tuning.settings):
+            codes.add(ExitCode.MISSED)
+        elif not aggregate.recommendation.settled:
+            codes.add(ExitCode.INCONCLUSIVE)
+    elif aggregate.searches is not None:
         codes.discard(ExitCode.MISSED)  # to find where the SLA is missed is what a search is for
         codes |= {_BY_OUTCOME[each.outcome] for each in aggregate.searches if each.outcome in _BY_OUTCOME}
     elif succeeded and aggregate.best is None:

@@ -144,8 +144,8 @@ def distinct_names(subjects: Sequence[Run | Sweep]) -> list[str]:
 
 def named_apart(groups: Sequence[Subjects]) -> list[tuple[str, Subjects]]:
     """A name for each group of trials. Sweeps are renamed too, since their variations take their name."""
-    every_name = iter(distinct_names([subject for group in groups for subject, _ in group]))
-    named = []
+    all_names = distinct_names([subject for group in groups for subject, _ in group])
+    every_name, named = iter(all_names), []
     for group in groups:
         own = [next(every_name) for _ in group]
         renamed: Subjects = [
@@ -153,7 +153,12 @@ def named_apart(groups: Sequence[Subjects]) -> list[tuple[str, Subjects]]:
             for (each, index), name in zip(group, own, strict=True)
         ]
         first = own[0] if group[0][1] is None else f"{own[0]}:{group[0][1]}"
-        named.append((first + (f" and {len(own) - 1} more" if own[1:] else ""), renamed))
+        shared = first.partition("@")[0]
+        # Runs of one name need no telling apart, if they are all on this side.
+        if "@" in first and [each for each in all_names if each.partition("@")[0] == shared] == own:
+            named.append((shared, renamed))
+        else:
+            named.append((first + (f" and {len(own) - 1} more" if own[1:] else ""), renamed))
     return named
 
 

@@ -14,6 +14,7 @@ class Fate(StrEnum):
     MEASURED = "Measured"
     DROPPED = "Dropped"  # as soon as it was clear that it would not win
     NOTHING_PASSED = "NothingPassed"
+    INCONCLUSIVE = "Inconclusive"  # its runs could not be judged, as with an overloaded load generator
     CRASHED = "Crashed"
     OUT_OF_MEMORY = "OutOfMemory"
     NEVER_READY = "NeverReady"
@@ -24,6 +25,11 @@ class Fate(StrEnum):
     @property
     def is_failure(self) -> bool:
         return self in (Fate.CRASHED, Fate.OUT_OF_MEMORY, Fate.NEVER_READY, Fate.REFUSED)
+
+    @property
+    def says_nothing(self) -> bool:
+        """Of the setting."""
+        return self in (Fate.LOST, Fate.INCONCLUSIVE)
 
 
 class Gain(Document):
@@ -42,6 +48,7 @@ class Recommendation(Document):
     gain: Gain | None = None  # of the best other setting, if that had fresh trials
     patch: str = ""  # a strategic merge patch. It is text, as a status cannot hold the nulls in one
     trials: int = 0  # fresh ones, of each side
+    settled: bool = True  # false if it says to keep the settings only for want of evidence
 
 
 class SettingResult(Document):

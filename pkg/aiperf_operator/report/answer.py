@@ -221,8 +221,7 @@ def _of_tuning(aggregate: Aggregate, tuning: Tuning) -> Answer:
     holds = ""
     if aggregate.best and aggregate.searches:
         holds = f"One replica then {words.within_sentence(search_answer(aggregate.searches[0]).headline)}"
-    is_settled = advice.action == "Change" or any(each.value for each in tuning.settings)
-    return say("good" if is_settled else "bad", advice.message, holds, f"{spent}.")
+    return say("good" if advice.settled else "warn", advice.message, holds, f"{spent}.")
 
 
 def _of_searches(aggregate: Aggregate) -> Answer:

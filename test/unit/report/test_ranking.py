@@ -27,7 +27,7 @@ def trials(name, rates, ttft=50, **fields):
 
 
 async def ranked(*groups):
-    return Ranking(await contenders_of([(group, None) for group in groups], 0.95))
+    return Ranking(await contenders_of([([(run, None) for run in group], None) for group in groups], 0.95))
 
 
 async def test_the_answer_names_the_leader_the_ties_and_those_that_miss():

@@ -5,12 +5,15 @@ import pytest
 
 from aiperf_operator.api.baseline import GateStatus
 from aiperf_operator.cli.errors import CommandError
+from aiperf_operator.cli.exit_codes import sweep_code
 from aiperf_operator.cli.output.display import markdown
 from aiperf_operator.cli.output.sheets import lead_sheet, stored_sweep_sheet
 from aiperf_operator.cli.tune_flags import tuned_server
 from aiperf_operator.report.sweep import sweep_view
-from test.utils.sweeps import CONCURRENCY
-from test.utils.tuning import BATCH, by_batch, tuned_sweep
+from aiperf_operator.server.flags import flag_value
+from hack.bench.tuning.simulation import Copy
+from test.utils.sweeps import CONCURRENCY, server_with_capacity
+from test.utils.tuning import BATCH, by_batch, tuned_spec, tuned_sweep
 
 pytestmark = [pytest.mark.gpu_0, pytest.mark.unit, pytest.mark.pre_merge]
 
@@ -52,3 +55,31 @@ def test_the_flags_of_capacity_name_flags_variables_and_images():
     }
     with pytest.raises(CommandError, match="add --copy-of"):
         tuned_server(None, ["a=1"], None)
+
+
+def exit_code(sweep):
+    return sweep_code({"phase": "Succeeded", "aggregate": sweep.to_status()})
+
+
+def test_a_winner_passes_though_the_present_settings_keep_the_sla_under_no_load():
+    def start(container):
+        return Copy(120, server_with_capacity(0.1 if flag_value(container, BATCH) == "64" else 50))
+
+    sweep = tuned_sweep(start=start)
+    assert (sweep.recommendation.action, exit_code(sweep)) == ("Change", 0)
+
+
+def test_a_budget_that_ends_before_any_confirmation_settles_nothing():
+    sweep = tuned_sweep(tuned_spec(server={"budget": {"gpuHours": 0.09}}))
+    assert (sweep.recommendation.action, exit_code(sweep)) == ("Keep", 4)
+    assert sweep_view(sweep).lead.answer.tone == "warn"
+
+
+def test_runs_that_cannot_be_judged_do_not_count_against_the_present_settings():
+    def start(container):
+        server = server_with_capacity(50)
+        doubt = {"validity": [{"reason": "GeneratorOverloaded", "message": "no CPU"}]}
+        return Copy(120, lambda *run: server(*run) | (doubt if flag_value(container, BATCH) == "64" else {}))
+
+    sweep = tuned_sweep(start=start)
+    assert (sweep.recommendation.action, exit_code(sweep)) == ("Keep", 4)

@@ -25,7 +25,8 @@ class Duel:
 
     def trials(self, setting: Setting) -> list[Study]:
         ours = (each for each in self.studies.of(setting) if each.begun.challenger == self.challenger)
-        return [each for each in ours if each.fate not in (Fate.RUNNING, Fate.LOST, Fate.CUT_SHORT)]
+        ended = (each for each in ours if each.fate not in (Fate.RUNNING, Fate.CUT_SHORT))
+        return [each for each in ended if not each.fate.says_nothing]
 
     @property
     def sides(self) -> tuple[list[Study], list[Study]]:

@@ -44,6 +44,7 @@ def recommendation_of(studies: Studies) -> Recommendation:
         gain=duel.gain if duel else None,
         patch=(created.patch or "") if created and is_change else "",
         trials=duel.rounds if duel else 0,
+        settled=is_change or _is_keeping_earned(studies, duel),
     )
 
 
@@ -108,6 +109,14 @@ def _measured(studies: Studies, setting: Setting) -> list[Study]:
 def _merit(studies: Studies, setting: Setting) -> float:
     merits = [studies.merit(each) for each in _measured(studies, setting)]
     return sum(merits) / len(merits) if merits else -math.inf
+
+
+def _is_keeping_earned(studies: Studies, duel: Duel | None) -> bool:
+    if duel:
+        return duel.next_trial() is None
+    tried = studies.screened().values()
+    has_gaps = any(each.fate.says_nothing or each.fate is Fate.CUT_SHORT for each in tried)
+    return studies.leader() is not None and next_setting(studies) is None and not has_gaps
 
 
 def _why_change(duel: Duel) -> str:

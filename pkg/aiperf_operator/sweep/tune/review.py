@@ -62,7 +62,8 @@ def review(progress: Progress, studies: Studies, study: Study, now: float) -> St
     if failed := next((each for each in searches if each.advice.point is None and not each.guesses), None):
         answer = next(each for each in failed.advice.answers if not (each.passing and each.guess))
         why = "; ".join([answer.stop_reason, *answer.misses[:1]])
-        return StudyEnded(study.number, now, Fate.NOTHING_PASSED, why[:MAX_MESSAGE])
+        fate = Fate.NOTHING_PASSED if answer.outcome == "NothingPassed" else Fate.INCONCLUSIVE
+        return StudyEnded(study.number, now, fate, why[:MAX_MESSAGE])
     if unguessed := [each.number for each in searches if not each.guesses]:
         return unguessed
     measure, leader = _measure_of(searches), studies.leader()
@@ -102,7 +103,9 @@ def conclude(progress: Progress, study: Study, now: float) -> StudyEnded:
     if not (scores and all(scores)):
         why = next((why for each in states for why in judge_trials(plan.limits, each.runs).reasons), "")
         message = why or f"no run reported {objective.metric}"
-        return StudyEnded(study.number, now, Fate.NOTHING_PASSED, message[:MAX_MESSAGE])
+        has_missed = any(judge_trials(plan.limits, each.runs).missed for each in states)
+        fate = Fate.NOTHING_PASSED if has_missed else Fate.INCONCLUSIVE
+        return StudyEnded(study.number, now, fate, message[:MAX_MESSAGE])
     value = geometric_mean(max(abs(found[0]), 1e-9) for found in scores if found)
     best = tuple(point[0].variation.index for point in points)
     measure = _described(Measure(value, value, value, best=best), points[0], points[0])

@@ -121,7 +121,7 @@ class Studies:
 
     def is_given_up(self, study: Study) -> bool:
         earlier = (each for each in self.of(study.setting) if each.number <= study.number)
-        return sum(each.fate is Fate.LOST for each in earlier) >= MOST_LOSSES
+        return sum(each.fate.says_nothing for each in earlier) >= MOST_LOSSES
 
     def has_failed(self, setting: Setting) -> bool:
         """Once is enough: a setting that may crash is not one to recommend."""

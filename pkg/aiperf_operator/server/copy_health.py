@@ -2,11 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 from aiperf_operator.model.tuning import Fate
 from aiperf_operator.server.pods import Pod
-from aiperf_operator.server.secrets import Redactor
+from aiperf_operator.server.secrets import Redactor, is_secret
 from controller_runtime import Object
 from controller_runtime.meta import condition_is_true, find_condition, is_deleting, parse_time, status_of
 
@@ -28,6 +28,7 @@ _OUT_OF_MEMORY = re.compile(
     re.IGNORECASE,
 )
 _EXCEPTION = re.compile(r"\w(Error|Exception): \S")
+_ONLY_A_NAME = re.compile(r"--[a-z-]+|[A-Za-z_]+:")
 _ERROR = re.compile(r"\b(error|fatal|panic)\b", re.IGNORECASE)
 _POINTS_ELSEWHERE = re.compile(r"root cause|see (stack trace|above)|exiting due to", re.IGNORECASE)
 
@@ -93,7 +94,7 @@ def explained(trouble: Trouble, log: str) -> Trouble:
     telling = [line for line in lines if not _POINTS_ELSEWHERE.search(line)]
     found = (line for mark in (_OUT_OF_MEMORY, _EXCEPTION) for line in telling if _tells(mark, line))
     line = next(found, None) or next(filter(_ERROR.search, reversed(telling)), lines[-1])
-    shown = " ".join(Redactor().setting("", word) for word in _without_flag_values(line.split()))
+    shown = " ".join(starmap(_without_credentials, pairwise(["", *line.split()])))
     is_memory = trouble.fate is Fate.CRASHED and _OUT_OF_MEMORY.search(line)
     fate = Fate.OUT_OF_MEMORY if is_memory else trouble.fate
     return Trouble(fate, f"{trouble.message}: {shown[:MAX_LINE]}", at=trouble.at)
@@ -103,10 +104,10 @@ def _tells(mark: re.Pattern[str], line: str) -> bool:
     return bool(mark.search(line)) and not re.search(r"\b(INFO|WARNING|DEBUG)\b", line)
 
 
-def _without_flag_values(words: list[str]) -> list[str]:
+def _without_credentials(before: str, word: str) -> str:
     """Each word is judged by the one before it, as in `--api-key X`, `'token': X` and `Bearer X`."""
-    shown = words[:1]
-    for before, word in pairwise(words):
-        names_it = before.startswith("-") or before.endswith((":", "=")) or before.lower() == "bearer"
-        shown.append(Redactor().setting(before, word) if names_it else word)
-    return shown
+    names_it = before.startswith("-") or before.endswith((":", "=")) or before.lower() == "bearer"
+    name = before if names_it and not _EXCEPTION.search(f"{before} {word}") else ""  # such as KeyError
+    if _ONLY_A_NAME.fullmatch(word) and not is_secret(name, word):
+        return word
+    return Redactor().setting(name, word)

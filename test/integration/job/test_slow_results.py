@@ -30,6 +30,7 @@ async def service(servers):
         service.asked.append(request.path)
         if request.path.endswith(service.hangs_on):
             await ended.wait()
+            raise web.HTTPServiceUnavailable
         if request.path.endswith(service.fails_on):
             raise web.HTTPServiceUnavailable
         return web.json_response({"roomBytes": 2**40} if request.path.endswith("/store") else None)

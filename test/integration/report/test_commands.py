@@ -9,6 +9,7 @@ import yaml
 
 from aiperf_operator.cli.download import RECORD_FILE
 from hack.tools import gpt2_tokenizer, tool
+from test.conftest import ROOT
 from test.integration.report.conftest import LABEL
 from test.utils.jobs import job_spec
 from test.utils.mock_server import MockTenant, running_mock
@@ -34,6 +35,7 @@ def offline(tmp_path):
 
 @pytest.fixture
 async def online(offline, stored, servers, apiserver, namespace):
+    apiserver.kubectl("apply", "-n", namespace, "-f", ROOT / "config/samples/user-role.yaml")
     env = {"KUBECONFIG": str(apiserver.kubeconfig), "AIPERF_RESULTS_URL": (await servers.results()).url}
     return lambda *arguments, code=0: offline(*arguments, "-n", namespace, code=code, **env)
 

@@ -160,7 +160,7 @@ async def test_a_regression_says_what_changed_in_the_server(measure, store, clie
         assert status["gate"]["whatChanged"] in status["error"]
 
 
-async def test_a_series_learns_its_noise_and_a_change_can_be_accepted(measure, store):
+async def test_a_series_learns_its_noise_and_a_change_can_be_accepted(measure, store, namespace):
     spec = gated(labels=SERIES, startIfMissing=True)
     for night, latency in enumerate([100, 101, 99, 100, 101, 99]):
         status = await measure(f"night-{night}", spec, latency, labels=SERIES)
@@ -172,5 +172,5 @@ async def test_a_series_learns_its_noise_and_a_change_can_be_accepted(measure, s
     assert call(f"{store.url}{status['resultsPath']}/accept?note=new+model", method="POST")[0] == 200
     assert store.record("still-slower")["accepted"]["note"] == "new model"
     assert (await measure("after", spec, 109, labels=SERIES))["reason"] == "Completed"
-    history = call(f"{store.url}/ui/history?namespace={store.namespace}&label=suite=nightly")[1]
+    history = call(f"{store.url}/ui/history?namespace={namespace}&label=suite=nightly")[1]
     assert history.count(b"accepted as the new normal: new model") == 1

@@ -76,7 +76,7 @@ async def test_a_sweep_that_was_cut_short_is_stored_as_partial(
     assert (record["verdict"]["reason"], record["partial"]) == (reason, partial)
     assert json.loads(stored.file("aggregate.json", "sweep", plural="aiperfsweeps"))["best"]["index"] == 0
     page = read(results, f"/ui/sweep?namespace={namespace}&name=sweep&run={sweep.uid}")
-    assert b"Winner" in page
+    assert b"is highest with 1 user" in page
 
 
 async def test_the_reaper_waits_until_the_results_are_stored(apply, servers, start_manager, results):

@@ -118,10 +118,12 @@ def test_an_overloaded_load_generator_is_not_taken_for_the_servers_limit():
 
 @pytest.mark.parametrize("planner", ["monotonic_sla", "bayesian"])
 def test_a_metric_that_is_never_reported_is_named(planner):
-    sweep = search(planner, maxIterations=6, slaFilters=[ttft_under(100) | {"metricTag": "ttft"}])
+    sweep = search(
+        planner, maxIterations=6, slaFilters=[ttft_under(100) | {"metricTag": "inter_token_latency"}]
+    )
     (answer,) = aggregate(sweep, server_with_capacity(9))["searches"]
     assert bracket(answer) == ("Inconclusive", None, None)
-    assert "ttft p95 was not measured" in answer["stopReason"]
+    assert "inter_token_latency p95 was not measured" in answer["stopReason"]
 
 
 @pytest.mark.parametrize(

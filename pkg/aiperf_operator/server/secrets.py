@@ -21,7 +21,7 @@ _SMALL_SETTING = re.compile(r"-?\d{1,7}(\.\d{1,7})?[kKmM]?|true|false|True|False
 _LONG_FLAG = re.compile(r"--[a-z]+([-_.][a-z]+)*(=|$)")
 _ASSIGNED = re.compile(r"""(?<![\w.-])([\w.-]++)["']?\s*+[=:]""")
 _SCHEME = re.compile(r"\b(bearer|basic)\s", re.IGNORECASE)
-_USER_INFO = re.compile(r"(://|^(?=[^\s/:@]*+:))\S*@")
+_USER_INFO = re.compile(r"(://|^(?=[^\s/:@]*+:(?!//)))\S*@")
 _PASSWORD_OR_QUERY = re.compile(r"^[^?#]*+[?#][^@]*+@")  # which of the two holds the other cannot be told
 _QUERY = re.compile(r"[?#].*", re.DOTALL)
 _KNOWN_TOKEN = re.compile(

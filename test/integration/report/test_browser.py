@@ -4,6 +4,7 @@ from playwright.async_api import expect
 from test.integration.report.conftest import LABEL, MARKUP
 from test.utils.browser import drawn, open_tab
 from test.utils.jobs import job_spec
+from test.utils.waiting import eventually
 
 pytestmark = [pytest.mark.post_merge, pytest.mark.gpu_0, pytest.mark.integration, pytest.mark.timeout(180)]
 
@@ -49,7 +50,7 @@ async def test_text_stays_text_in_the_dashboard_and_in_a_report_with_no_network(
         words = [*await drawn(tab), *await tab.locator(".legend").all_text_contents()]
         assert (LABEL if page.startswith("sweep") else MARKUP) in await tab.locator("main").text_content()
         assert await tab.locator("#bold, a[href='#link'], .plot a").count() == 0
-        assert page.startswith("job") or any(LABEL in each for each in words)
+        assert not page.startswith("sweep") or any(LABEL in each for each in words)
 
     await tab.goto(ui + page.format(namespace))
     await check()
@@ -109,7 +110,10 @@ MISFITS = """() => [...document.querySelectorAll(".plot")].flatMap((plot) => {
 @pytest.mark.parametrize("page", PAGES)
 async def test_a_report_fits_a_desk_a_phone_and_paper_in_light_and_dark(tab, ui, namespace, logs, page):
     async def fits(look):
-        await tab.wait_for_function(f"({MISFITS})().length === 0")
+        async def is_redrawn():
+            return not await tab.evaluate(MISFITS)
+
+        await eventually(is_redrawn)
         assert await tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
         await tab.screenshot(path=logs / f"{look}.png", full_page=True)
 

@@ -21,6 +21,7 @@ def command(
     budget: Annotated[
         int | None, typer.Option(min=1, metavar="SECONDS", help="End with the best answer by then.")
     ] = None,
+    price: Annotated[float | None, typer.Option(min=0, help="What one replica costs for an hour.")] = None,
     copy_of: Annotated[
         str | None,
         typer.Option(metavar="deployment/NAME", help="Measure copies of it, and not the live server."),
@@ -52,7 +53,9 @@ def command(
 
     server = tuned_server(copy_of, tune or (), gpu_hours)
     limits = parse_sla(sla)
-    question = Question(url, model, limits, isl, osl, load, most, budget, tokenizer, api_key_secret, server)
+    question = Question(
+        url, model, limits, isl, osl, load, most, budget, tokenizer, api_key_secret, server, price
+    )
     sweep = manifest(question, name, image, target.namespace)
     if print_manifest:
         typer.echo(as_yaml(sweep), nl=False)

@@ -39,6 +39,7 @@ class Question:
     tokenizer: str | None
     api_key_secret: str | None
     server: Object | None = None  # the copies to measure
+    price: float | None = None  # of one replica, for an hour
 
 
 def parse_sla(texts: Iterable[str]) -> list[Object]:
@@ -71,6 +72,8 @@ def manifest(question: Question, name: str | None, image: str | None, namespace:
     spec = _given(
         {"image": image, "server": question.server, "sweep": _given(search), "benchmark": benchmark}
     )
+    if question.price:
+        spec["cost"] = {"perReplicaHour": question.price}
     if question.api_key_secret:
         endpoint["apiKey"] = "${API_KEY}"
         spec["podTemplate"] = {"env": [{"name": "API_KEY", "valueFrom": _secret(question.api_key_secret)}]}

@@ -207,7 +207,9 @@ def _sweep_notes(ending: Run, aggregate: Aggregate, partial: list[str]) -> Itera
         yield from (f"Cannot tell, {each.title}: {reason}" for reason in each.undecided)
         if each.skipped:
             yield f"Skipped, {each.title}: {each.skipped}"
-    yield from (f"Validity, {reason}: {'; '.join(labels)}" for reason, labels in doubted.items())
+    for reason, labels in doubted.items():
+        is_all = 1 < len(labels) == len(aggregate.variations)
+        yield f"Validity, {reason}: {'every variation' if is_all else '; '.join(dict.fromkeys(labels))}"
     if CACHE_SHARE in _figures(aggregate):
         yield f"Prompt tokens served from a cache: {words.cache_share_of_sweep(aggregate)}"
     if aggregate.truncated and not aggregate.tuning:

@@ -7,16 +7,16 @@ spec:
   server:
     copyOf: {kind: Deployment, name: llama}
     tune:
-    - {arg: --parallel, values: [1, 2, 4, 8]}
+    - {arg: --parallel, values: [2, 4, 6]}
     budget: {gpuHours: 2}  # a copy with no GPU counts as one
   cost: {perReplicaHour: 0.04}
   sweep:
     type: adaptive_search
     planner: monotonic_sla
     searchSpace:
-    - {path: concurrency, lo: 1, hi: 32, kind: int}
+    - {path: concurrency, lo: 1, hi: 16, kind: int}
     slaFilters:
-    - {metricTag: time_to_first_token, stat: p95, op: le, threshold: 1500}  # milliseconds
+    - {metricTag: time_to_first_token, stat: p50, op: le, threshold: 900}  # milliseconds
     objectives:
     - {metric: output_token_throughput, direction: maximize}
     maxIterations: 24

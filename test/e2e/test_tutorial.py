@@ -35,6 +35,6 @@ def test_the_tutorial_ends_with_a_tuned_server_and_a_gate(demo_as_it_was, logs):
     said = (logs / "tutorial.log").read_text()
     assert done.returncode == 0, said[-3000:]
     assert "Holds 4 users within the SLA" in said
-    assert "Use --parallel=8" in (logs / "tuning.html").read_text()
-    assert '"--parallel","8"' in cluster.kubectl(DEMO, "get", "deployment/llama", "-ojsonpath={..args}")
+    assert "Use --parallel=6" in (logs / "tuning.html").read_text()
+    assert '"--parallel","6"' in cluster.kubectl(DEMO, "get", "deployment/llama", "-ojsonpath={..args}")
     assert "this run starts the series" in said

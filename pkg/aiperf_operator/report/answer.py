@@ -219,7 +219,7 @@ def _of_tuning(aggregate: Aggregate, tuning: Tuning) -> Answer:
     if (advice := aggregate.recommendation) is None:
         return say("busy", "Still tuning.", f"So far {spent}.")
     holds = ""
-    if aggregate.best and aggregate.searches:
+    if aggregate.best and aggregate.searches and aggregate.searches[0].outcome != "Inconclusive":
         holds = f"One replica then {words.within_sentence(search_answer(aggregate.searches[0]).headline)}"
     return say("good" if advice.settled else "warn", advice.message, holds, f"{spent}.")
 

@@ -19,6 +19,7 @@ from aiperf_runner.measure.requests import LATENCY
 NARROW = 0.04  # the width of a guess, as a share, at which more probes would seldom change the ranking
 WORTH_HAVING = 0.015  # a setting that cannot beat the leader by this much is dropped
 MOST_OF_THE_BUDGET = 1 / 12  # that the probes of one study may take, once they have given a guess
+TIMES_THE_FIRST = 1.5  # likewise, of what the whole search of the present settings took
 MAX_MESSAGE = 512
 
 
@@ -80,10 +81,23 @@ def review(progress: Progress, studies: Studies, study: Study, now: float) -> St
     runs_in_full = studies.runs_in_full(study)
     going = [each for each in searches if each.advice.point and (runs_in_full or not each.is_narrow)]
     assert study.ready is not None
-    most_seconds = 3600 * progress.plan.tuned.spec.budget.gpu_hours * MOST_OF_THE_BUDGET / study.gpus
-    if now - study.ready.at > most_seconds:
-        going = [each for each in going if any(g.high > g.low * (1 + 4 * NARROW) for g in each.guesses)]
+    if now - study.ready.at > _patience(studies, study):
+        going = [each for each in going if any(map(_is_vague, each.guesses))]
     return [each.number for each in going] or StudyEnded(study.number, now, Fate.MEASURED, "", measure)
+
+
+def _patience(studies: Studies, study: Study) -> float:
+    """The seconds after which a rough guess must do. To pin down a noisy capacity can take hours."""
+    share = 3600 * studies.plan.tuned.spec.budget.gpu_hours * MOST_OF_THE_BUDGET / study.gpus
+    first = studies.all[0]
+    if not (first.measure and first.ready and first.ended):
+        return share
+    return min(share, TIMES_THE_FIRST * (first.ended.at - first.ready.at))
+
+
+def _is_vague(guess: Guess) -> bool:
+    are_neighbours = guess.high == guess.low + 1  # as whole numbers of users can be
+    return guess.high > guess.low * (1 + 4 * NARROW) and not are_neighbours
 
 
 def conclude(progress: Progress, study: Study, now: float) -> StudyEnded:

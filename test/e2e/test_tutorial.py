@@ -37,4 +37,4 @@ def test_the_tutorial_ends_with_a_tuned_server_and_a_gate(demo_as_it_was, logs):
     assert "Holds 4 users within the SLA" in said
     assert "Use --parallel=6" in (logs / "tuning.html").read_text()
     assert '"--parallel","6"' in cluster.kubectl(DEMO, "get", "deployment/llama", "-ojsonpath={..args}")
-    assert "this run starts the series" in said
+    assert "job.batch/now condition met" in said

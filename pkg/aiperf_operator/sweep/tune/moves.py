@@ -43,7 +43,7 @@ class _Moves:
                 yield from self._relief(other)
         for knob in sorted(range(len(self._knobs)), key=lambda knob: self._rank(knob, leader)):
             yield from (each for each in self._steps(leader, knob) if not self._is_futile(leader, knob, each))
-        yield from self._with_less_cache(leader)
+        yield from self._with_room_made(leader)
         if self._space.combinations <= FEW or self._space.spec.variants:
             yield from itertools.product(*(range(len(knob.values)) for knob in self._knobs))
 
@@ -64,15 +64,14 @@ class _Moves:
                 yield moved
                 break
 
-    def _with_less_cache(self, leader: Study) -> Iterator[Setting]:
-        """A larger batch or step that ran out of memory may fit once the cache gives some up."""
-        assert leader.measure is not None
-        caches = [number for number, knob in enumerate(self._knobs) if knob.role is Role.MEMORY]
+    def _with_room_made(self, leader: Study) -> Iterator[Setting]:
+        """A move that ran out of memory may fit once a knob that is not short gives some up."""
+        short = self._knobs_for(leader)
+        spare = [number for number, knob in enumerate(self._knobs) if knob.role and number not in short]
         for setting, study in self.tried.items():
             moved = _differences(setting, leader.setting)
-            is_next_to_it = len(moved) == 1 and moved[0] not in caches
-            if study.fate is Fate.OUT_OF_MEMORY and is_next_to_it:
-                for knob in caches if leader.measure.bottleneck != Cause.KV_CACHE_FULL else ():
+            if study.fate is Fate.OUT_OF_MEMORY and len(moved) == 1:
+                for knob in (each for each in spare if each not in moved):
                     lower = (_with(setting, knob, index) for index in self._beyond(setting, knob, up=False))
                     yield from itertools.islice(itertools.filterfalse(self._is_doomed, lower), 1)
 
@@ -81,7 +80,9 @@ class _Moves:
         moved = _differences(study.setting, leader.setting)
         is_other_move = any(self._knobs[knob].role is None for knob in moved)
         is_level = self._studies.merit(study) > self._studies.merit(leader) - TIE
-        return is_level or (is_other_move and len(moved) <= 2)
+        # A larger batch or step that filled the cache shows that the leader's cache is nearly full too.
+        is_larger = len(moved) == 1 and self._asks_more(study.setting, leader.setting, moved[0])
+        return is_level or is_larger or (is_other_move and len(moved) <= 2)
 
     def _steps(self, leader: Study, knob: int) -> Iterator[Setting]:
         """Each way to the nearest value that is untried, past those that did as well as the leader."""

@@ -67,7 +67,9 @@ async def test_a_grid_with_trials(run, client, namespace, new_mock, open_store):
         ]
         mean = statistics.mean(each["request_throughput"]["avg"] for each in engines)
         found = variation["metrics"]["request_throughput"]["avg"]
-        assert found["mean"] == float(row["request_throughput.avg.mean"]) == pytest.approx(mean, rel=1e-3)
+        assert found["mean"] == float(row["request_throughput.avg.mean"])
+        # We time from the first request to the last answer, and the engine a few milliseconds more.
+        assert 24 / found["mean"] == pytest.approx(24 / mean, abs=0.1)
         assert found["ciLow"] <= found["mean"] <= variation["values"][CONCURRENCY] / 0.2
 
 

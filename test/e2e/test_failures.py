@@ -107,7 +107,7 @@ async def test_a_missed_sla_fails_and_requests_cancelled_on_purpose_do_not(jobs,
         0,
         80,
     )
-    assert f"was {status['summary']['time_to_first_token']['p75']:g} ms, wanted < 50" in status["error"]
+    assert f"was {status['steady']['time_to_first_token']['p75']:g} ms, wanted < 50" in status["error"]
     assert condition(status, "ResultsAvailable") == ("True", "Stored")
 
 

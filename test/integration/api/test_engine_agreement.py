@@ -92,6 +92,10 @@ def test_each_config_that_the_engine_ships_means_the_same_runs_here(package, tmp
         monkeypatch.setenv(name, value)
     configs = sorted(package.glob("config/templates/*.yaml"))
     assert len(configs) == 27
+    # One names a dataset that its user is to download first.
+    monkeypatch.chdir(tmp_path)
+    Path("datasets/speed-bench").mkdir(parents=True)
+    Path("datasets/speed-bench/qualitative.jsonl").touch()
     for index, text in enumerate(SPELLINGS.values()):
         configs.append(tmp_path / f"spelling-{index}.yaml")
         configs[-1].write_text(text)

@@ -78,8 +78,8 @@ def test_a_key_that_the_server_echoes_is_in_neither_the_outcome_nor_the_log(
         "volumeMounts": [{"name": "key", "mountPath": mount(tmp_path / "key", key=KEY.encode())}],
     }
     with runner(
-        mock.url, env={"AIPERF_INJECTED_HEADERS": json.dumps({"A-Tenant": KEY})}, podTemplate=template
+        mock.url, env={"AIPERF_INJECTED_HEADERS": json.dumps({"User-Agent": KEY})}, podTemplate=template
     ) as process:
         error = process.outcome().commonest_error
     printed = error + (logs / "runner.log").read_text()
-    assert ("'A-Tenant': '<redacted>" in printed, KEY in printed) == (True, False)
+    assert ("'User-Agent': '<redacted>" in printed, KEY in printed) == (True, False)

@@ -77,3 +77,35 @@ async def test_worker_pods_stream_chats_with_the_endpoints_settings(command, new
     served = mock.stats()
     assert (served["completed"], served["distinct_prompts"], len(served["by_client"])) == (12, 12, 2)
     assert served["last_fields"]["stream"] is True
+
+
+@pytest.mark.post_merge
+async def test_a_key_on_the_command_line_reaches_the_server_and_not_the_resource(command, jobs, new_mock):
+    mock = new_mock(api_key="sk-canary-1234")
+    flags = f"--model mock --url {mock.cluster_url} --tokenizer /opt/tokenizers/gpt2 --isl 32 --osl 4"
+    await command(
+        "run", "--name=bench", "--", "aiperf", "profile", *flags.split(), "--api-key=sk-canary-1234"
+    )
+    assert mock.stats()["completed"] == 10
+    assert "canary" not in json.dumps(await jobs.get())
+
+
+@pytest.mark.post_merge
+async def test_what_a_secret_volume_holds_is_masked_in_the_stored_files(
+    jobs, namespace, new_mock, open_store
+):
+    cluster.kubectl(
+        f"-n={namespace}", "create", "secret", "generic", "key", "--from-literal=k=canary-12345678"
+    )
+    template = {
+        "volumes": [{"name": "key", "secret": {"secretName": "key"}}],
+        "volumeMounts": [{"name": "key", "mountPath": "/key"}],
+    }
+    mock = new_mock(error_rate=1, error_echoes_headers=True)
+    spec = job_spec(
+        mock.cluster_url, endpoint={"headers": {"A-Team": "canary-12345678"}}, podTemplate=template
+    )
+    await jobs.run(spec, "Failed")
+    files = open_store().files()
+    assert b"'A-Team': '<redacted>" in files["profile_export.jsonl"]
+    assert [name for name, content in files.items() if b"canary-12345678" in content] == []

@@ -54,6 +54,14 @@ def test_compare_says_the_same_in_every_format(online):
         assert "+35.5% to +44.5%" in online("compare", FAST, SLOW, "-o", output)
 
 
+def test_report_ranks_several_as_a_page_and_as_markdown(online):
+    names = "nightly-3", "nightly-0", "loads"
+    said = online("report", *names, "-o", "markdown")
+    assert "**nightly-3 and nightly-0 tie: each serves 320 tokens/s within the SLA." in said
+    assert "| 3 | loads | met |" in said
+    assert "nightly-3 and nightly-0 tie" in Page(online("report", *names, "--file", "-")).text
+
+
 def test_compare_takes_sweeps_and_variations(online):
     def pairs(*names):
         found = json.loads(online("compare", *names, "-o", "json"))["comparisons"]

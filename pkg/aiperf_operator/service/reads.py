@@ -65,9 +65,9 @@ class Reads:
             with suppress(ConnectionError):
                 await response.write(b'{"runs":[')
                 separator = b""
-                async for runs in self._store.entries(hits):
-                    if listed := [run.model_dump() | {"expiresAt": run.expires_at} for run in runs]:
-                        await response.write(separator + orjson.dumps(listed)[1:-1])
+                async for runs in self._store.entries_as_json(hits):
+                    if runs:
+                        await response.write(separator + b",".join(runs))
                         separator = b","
                 await response.write(b"]}")
         return response

@@ -25,7 +25,8 @@ from aiperf_operator.service.uploads import Uploads
 from aiperf_operator.store.bucket import Bucket, StoreError, StoreFull
 from aiperf_operator.store.index import Totals
 from aiperf_operator.store.inputs import InputStore
-from aiperf_operator.store.runs import OverLimit, Refused, RunStore
+from aiperf_operator.store.refusal import OverLimit, Refused
+from aiperf_operator.store.runs import RunStore
 from controller_runtime import Manager
 from controller_runtime.auth import Reviewer
 from controller_runtime.errors import KubernetesError
@@ -56,6 +57,7 @@ def setup(manager: Manager, options: ServiceOptions) -> None:
     index_folder = options.index_folder or (bucket.folder and bucket.folder / "index")
     store = RunStore(bucket, options.max_run_bytes, options.retention_days or None, index_folder)
     manager.add(store.keep_indexed)
+    manager.on_stop(store.close)
     access = Access(Reviewer(manager.client))
     job_sync = JobSync(manager, store)
     uploads = Uploads(manager.client, access, store, job_sync)

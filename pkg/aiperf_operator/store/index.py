@@ -6,7 +6,7 @@ import sqlite3
 import tempfile
 import weakref
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -16,7 +16,7 @@ import structlog
 
 from aiperf_operator.store.bucket import StoreError, StoreFull
 from aiperf_operator.store.query import Query, Scope
-from aiperf_operator.store.record import DAY, RunEntry, RunKey, RunRecord, Selector
+from aiperf_operator.store.record import DAY, RunEntry, RunKey, RunRecord, Selector, expiry_of
 
 log = structlog.get_logger()
 
@@ -34,7 +34,7 @@ CREATE INDEX by_uid ON runs (uid);
 CREATE INDEX by_run_id ON runs (run_id);
 CREATE INDEX by_time ON runs (created_at, scope, judged, passed, words);
 CREATE INDEX unjudged ON runs (judged) WHERE judged = 0;
-CREATE TABLE entries (run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE, entry BLOB);
+CREATE TABLE entries (run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE, packed_json BLOB);
 CREATE TABLE labels (
     key TEXT, value TEXT, run INTEGER REFERENCES runs ON DELETE CASCADE, PRIMARY KEY (key, value, run)
 ) WITHOUT ROWID;
@@ -91,6 +91,24 @@ class RunIndex:
             db.execute("INSERT INTO built SELECT ? WHERE NOT EXISTS (SELECT * FROM built)", [self._identity])
         self._is_whole = True
 
+    def mark_unchecked(self) -> None:
+        """Its rows stay, but should this process end before `mark_whole`, the next one starts afresh."""
+        with self._using() as db:
+            db.execute("DELETE FROM built")
+        self._is_whole = False
+
+    async def copy_to(self, file: Path) -> None:
+        await self._in_thread(lambda db: db.execute("VACUUM INTO ?", [str(file)]))
+
+    async def replace_with(self, copy: AsyncIterator[bytes]) -> None:
+        """Raises what reading `copy` raises, or OSError."""
+        self._discard()
+        unfinished = self._file().with_suffix(".sqlite-new")
+        with unfinished.open("wb") as file:
+            async for chunk in copy:
+                await asyncio.to_thread(file.write, chunk)
+        unfinished.replace(self._file())
+
     def put(self, record: RunRecord, version: str) -> None:
         """`version` is that of the stored object, by which a change to it is noticed."""
         verdict = record.verdict
@@ -102,7 +120,7 @@ class RunIndex:
             record.baseline and record.baseline.model_dump_json(),
             version,
         )
-        entry = record.entry().model_copy(update={"ttl_days": record.own_ttl_days})
+        packed = zlib.compress(record.entry().model_dump_json(exclude={"ttl_days"}).encode(), 1)
         with self._using() as db:
             # The row keeps its number, by which a search that is under way knows it.
             known = db.execute(f"SELECT id FROM runs WHERE {_IS_KEY}", _key(record.key)).fetchone()
@@ -113,7 +131,6 @@ class RunIndex:
                 f"passed, size, words, baseline, version) VALUES (?{', ?' * len(fields)})",
                 [row, *fields],
             ).lastrowid
-            packed = zlib.compress(entry.model_dump_json().encode(), 1)
             db.execute("INSERT INTO entries VALUES (?, ?)", [row, packed])
             db.executemany(
                 "INSERT INTO labels VALUES (?, ?, ?)", [(*label, row) for label in record.labels.items()]
@@ -134,9 +151,20 @@ class RunIndex:
 
     def entries(self, rows: Iterable[int]) -> list[RunEntry]:
         """Those that are still there."""
+        return [RunEntry.model_validate_json(each) for each in self.entries_as_json(rows, None)]
+
+    def entries_as_json(self, rows: Iterable[int], default_days: int | None) -> list[bytes]:
+        """With `ttlDays` and `expiresAt`, which are not kept in an entry as they depend on the default."""
+        select = (
+            "SELECT packed_json, ended_at, coalesce(ttl_days, ?) FROM json_each(?) AS asked "
+            "CROSS JOIN runs ON runs.id = asked.value JOIN entries ON run = runs.id ORDER BY asked.key"
+        )
         with self._using() as db:
-            found = [db.execute("SELECT entry FROM entries WHERE run = ?", [row]).fetchone() for row in rows]
-            return [RunEntry.model_validate_json(zlib.decompress(each[0])) for each in found if each]
+            found = []
+            for entry, ended_at, days in db.execute(select, [default_days, _json(rows)]):
+                expiry = orjson.dumps({"ttlDays": days, "expiresAt": expiry_of(ended_at, days)})
+                found.append(zlib.decompress(entry).removesuffix(b"}") + b"," + expiry.removeprefix(b"{"))
+            return found
 
     def totals(self) -> dict[Scope, Totals]:
         with self._using() as db:
@@ -214,13 +242,16 @@ class RunIndex:
         with self._failures(), db:
             yield db
 
-    def _connect(self) -> sqlite3.Connection:
+    def _file(self) -> Path:
         if self._folder is None:
             self._folder = Path(tempfile.mkdtemp(prefix="aiperf-index-"))
             weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
         self._folder.mkdir(parents=True, exist_ok=True)
+        return self._folder / FILE
+
+    def _connect(self) -> sqlite3.Connection:
         # unix-excl locks other processes out, and so needs no shared memory, which a network volume lacks.
-        uri = f"{(self._folder / FILE).resolve().as_uri()}?vfs=unix-excl"
+        uri = f"{self._file().resolve().as_uri()}?vfs=unix-excl"
         return sqlite3.connect(uri, uri=True, timeout=0.1)
 
     def _prepare(self) -> None:
@@ -271,7 +302,7 @@ def _key(key: RunKey) -> tuple[str, str, str, str]:
     return key.name, f"{key.namespace}/{key.plural}", key.uid, key.run_id
 
 
-def _json(values: Iterable[str]) -> str:
+def _json(values: Iterable[str | int]) -> str:
     return orjson.dumps(list(values)).decode()
 
 

@@ -12,7 +12,8 @@ from weakref import WeakValueDictionary
 
 from aiperf_operator.store.bucket import Bucket, StoreFull
 from aiperf_operator.store.record import Document, no_room
-from aiperf_operator.store.runs import OverLimit, Refused, RunStore
+from aiperf_operator.store.refusal import OverLimit, Refused
+from aiperf_operator.store.runs import RunStore
 from aiperf_runner.plan import MAX_INPUT_BYTES
 from aiperf_runner.upload import PART_BYTES
 

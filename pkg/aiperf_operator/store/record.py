@@ -46,6 +46,10 @@ def nearly_full(used_share: float | None) -> str | None:
     )
 
 
+def expiry_of(ended_at: float | None, ttl_days: int | None) -> float | None:
+    return ended_at + ttl_days * DAY if ended_at and ttl_days else None
+
+
 def check_file_name(name: str) -> str:
     if {"", ".", ".."} & set(name.split("/")) or "\\" in name or not name.isprintable():
         raise ValueError("a file's name must be a relative path with no '..', backslash or control character")
@@ -172,7 +176,7 @@ class RunEntry(Document):
 
     @property
     def expires_at(self) -> float | None:
-        return self.ended_at + self.ttl_days * DAY if self.ended_at and self.ttl_days else None
+        return expiry_of(self.ended_at, self.ttl_days)
 
     def run(self) -> Run:
         verdict = self.verdict or Verdict(phase="Running", reason="")

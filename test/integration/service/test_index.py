@@ -14,7 +14,8 @@ import pytest
 from aiperf_operator.store.bucket import Bucket, Space, StoreError, StoreFull
 from aiperf_operator.store.query import Query
 from aiperf_operator.store.record import DAY, MIB, RunRecord, Selector, Verdict
-from aiperf_operator.store.runs import SPARE_BYTES, RunStore
+from aiperf_operator.store.room import SPARE_BYTES
+from aiperf_operator.store.runs import RunStore
 from hack.bench.invented_runs import store_job
 from test.utils.waiting import eventually
 
@@ -39,7 +40,7 @@ async def running(bucket, retention_days=None, index="index"):
     yield store
     indexing.cancel()
     await asyncio.wait([indexing])
-    store.close()
+    await store.close()
 
 
 @pytest.fixture

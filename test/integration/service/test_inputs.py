@@ -10,7 +10,8 @@ import pytest
 
 from aiperf_operator.store.bucket import Bucket
 from aiperf_operator.store.inputs import InputKey, InputStore
-from aiperf_operator.store.runs import OverLimit, Refused, RunStore
+from aiperf_operator.store.refusal import OverLimit, Refused
+from aiperf_operator.store.runs import RunStore
 from aiperf_runner.inputs import Inputs
 from aiperf_runner.outcome import Failure
 from aiperf_runner.plan import MAX_INPUT_BYTES

@@ -104,7 +104,7 @@ def test_an_idle_replica_is_seen_and_only_the_servers_gpus_are(runner, mock_serv
     assert run.summary.value("nvidia_total_gpu_energy") == pytest.approx(300 * seconds, rel=0.15)
     kept = b"".join(path.read_bytes() for path in tmp_path.glob("scratch/*/results/**/*") if path.is_file())
     assert b"GPU-ours" in kept
-    assert b"theirs" not in kept
+    assert b"GPU-theirs" not in kept
     assert set(keys) == {None}
 
 

@@ -12,6 +12,7 @@ from aiperf_operator.sweep.hints import hints_from
 from aiperf_operator.sweep.ledger import Hinted, decode, encode
 from aiperf_operator.sweep.plan import resolve_sweep
 from aiperf_operator.sweep.progress import Progress
+from aiperf_operator.sweep.search.advice import point_of
 from hack.bench.capacity.cases import TYPICAL, Case, Kind, case_of
 from hack.bench.capacity.ours import manifest, result_of, run_search
 from hack.bench.simulation import simulate
@@ -95,6 +96,14 @@ def test_a_range_of_rates_that_lacks_the_capacity_is_told_quickly(lo, hi, outcom
     progress = run_search(case, manifest(case, searchSpace=[{"path": "rate", "lo": lo, "hi": hi}]))
     assert (answer_of(progress).outcome, result_of(progress).answer) == (outcome, answer)
     assert result_of(progress).load_seconds < 400
+
+
+def test_a_swamped_first_probe_is_not_followed_by_a_long_one_at_the_lowest_rate():
+    case = case_of(draw_server(17), Kind.RATE, 17)
+    probes = run_search(case, manifest(case)).variations
+    assert point_of(probes[0])["phases.profiling.rate"] > 4 * case.truth
+    at_the_lowest = [each for each in probes if point_of(each)["phases.profiling.rate"] < case.truth / 3]
+    assert 0 < sum(each.runs[0].summary.total for each in at_the_lowest) < 100
 
 
 def test_the_answer_names_its_limit_and_pools_its_probes_without_the_scouts(small):

@@ -21,6 +21,9 @@ UNDER, OVER = 0.045, 0.025
 AIM_UNDER = 0.012  # a load at the very capacity would miss every other run
 # A miss is seen this near above the answer. One run of random arrivals keeps its rate only to a few percent.
 WIDTH, RATE_WIDTH = 0.05, 0.2
+CLEAR_MISS = (
+    0.08  # a rate that is nearer the capacity takes longer to miss again than a higher one to miss twice
+)
 RUN_ERROR, ROUGH_ERROR = 0.018, 0.08  # what a confirming probe's sampling may add, and at most a rate scout's
 SHORT_RUN_ERROR = 0.01  # common to all probes, so more of them do not lessen it
 
@@ -76,7 +79,7 @@ class Bracket:
         if seen.unmeasurable and len(seen.unmeasurable) == len(set(self._tried)):
             return Wish(axis.lo, False)
         if self._middle < self._span[0] and not self._passing:
-            return None if self._is_refuted(self._point(axis.lo)) else self._confirm(axis.lo)
+            return self._try_the_lowest()
         lower = self._candidate()
         is_vague = self._odds_right(lower.load) < WORTH_CONFIRMING or self._is_unexplored(lower)
         if is_vague and not (self._is_spent or self._scouts_are_stuck()):
@@ -200,6 +203,15 @@ class Bracket:
         nearest = min(self._axis.below(position), self._axis.above(position), key=self._tried.count)
         return Wish(nearest, False, error)
 
+    def _try_the_lowest(self) -> Wish | None:
+        """A probe is slowest there, and the belief may rest on one swamped run, so a scout goes first."""
+        lowest = self._point(self._axis.lo)
+        if self._is_refuted(lowest):
+            return None
+        return (
+            self._refute(lowest, is_enough=True) if lowest.load in self._tried else Wish(lowest.load, False)
+        )
+
     def _confirm(self, load: float) -> Wish:
         if load == self._axis.hi and self._doubt() > 2 * RATE_WIDTH:  # no limit is in sight
             return Wish(load, True, ROUGH_ERROR)
@@ -252,6 +264,8 @@ class Bracket:
             reach = self._axis.reach(reach, width / 2)
         near = [point for point in map(self._point, {*self._tried}) if lower < point.load <= reach]
         missed = [point for point in near if point.misses > point.passes or self._is_refuted(point)]
+        if self.evidence.is_rate:
+            missed = [each for each in missed if self._is_refuted(each) or self._distance(each) > CLEAR_MISS]
         return max(missed, key=lambda each: (self._is_refuted(each), each.load), default=self._point(reach))
 
     def _may_pass(self, point: Point) -> bool:

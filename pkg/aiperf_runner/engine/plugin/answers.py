@@ -1,6 +1,7 @@
 """Tells a whole answer from a bad one that came under HTTP 200, by its shape and not by who sent it."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -54,6 +55,12 @@ def fault_in_stream(data: Sequence[str], errors: Sequence[str], asked_tokens: in
     if ended or not has_an_end or (asked_tokens and tokens >= asked_tokens):
         return None
     return Fault(ANSWER_CUT, "the stream ended with no finish reason and no closing event")
+
+
+def fault_in_engine_error(message: str) -> Fault:
+    """With the server's words alone, as the engine wraps them in the name of its exception."""
+    wrapped = re.fullmatch(r"SSEResponseError\(.Error occurred in SSE response: (.*).\)", message, re.DOTALL)
+    return Fault(ERROR_IN_ANSWER, wrapped[1] if wrapped else message)
 
 
 def _parse(text: str) -> Chunk:

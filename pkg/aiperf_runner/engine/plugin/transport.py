@@ -151,8 +151,8 @@ def _judge(record: Any, request: Any) -> None:
     from aiperf.common.models import ErrorDetails
 
     fault, broke = None, record.error and record.error.type
-    if broke == "SSEResponseError":  # `event: error`, the one spelling that the engine knows
-        fault = answers.Fault(answers.ERROR_IN_ANSWER, record.error.message)
+    if broke == "SSEResponseError":  # the engine knows `event: error`, and from 0.14 an error in a chunk
+        fault = answers.fault_in_engine_error(record.error.message)
     elif broke not in (None, "ClientPayloadError"):
         return
     elif record.responses and hasattr(record.responses[0], "packets"):

@@ -36,6 +36,7 @@ def _above(limit: int, path: str, value: object) -> Iterator[Problem]:
     """Of every number in `value`, which may be a distribution or a series."""
     if isinstance(value, dict | list):
         for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _above(limit, join_path(path, step), inner)
+            if inner is not None:
+                yield from _above(limit, join_path(path, step), inner)
     elif isinstance(value, int | float) and value > limit:
         yield Problem(path, f"must be at most {limit:,}", "Lower it.")

@@ -1,10 +1,11 @@
 """The plan that the runner follows in the pod."""
 
+import orjson
+
 from aiperf_operator.api.benchmark import Benchmark
 from aiperf_operator.api.names import REPORT_METRICS_ANNOTATION, run_epoch
 from aiperf_operator.api.phases import Phase
 from aiperf_operator.api.resolve import ResolvedJob
-from aiperf_operator.api.tree import leaves
 from aiperf_operator.workload.options import WorkloadOptions
 from aiperf_operator.workload.pod import TOKEN_FILE, grace_seconds, secret_paths
 from aiperf_operator.workload.prompts import Prompts
@@ -76,7 +77,7 @@ def run_plan(
         results=results,
         fleet=fleet,
         has_inputs=resolved.benchmark.dataset.type == "file"
-        or any(str(each).startswith(plan.UPLOAD_SCHEME) for each in leaves(resolved.envelope["benchmark"])),
+        or plan.UPLOAD_SCHEME.encode() in orjson.dumps(resolved.envelope["benchmark"]),
     )
 
 

@@ -1,16 +1,19 @@
 """Deciding needs no apiserver: a job, what was seen of it and the time go in, and a decision comes out."""
 
 import copy
+import itertools
 
 import pytest
 
+from aiperf_operator.api.names import WORKLOAD_LABEL
 from aiperf_operator.api.resolve import resolve_job
 from aiperf_operator.controllers.job.decide import decide
-from aiperf_operator.controllers.job.monitor import decide_chores
+from aiperf_operator.controllers.job.monitor import Chores, decide_chores, may_have_chores
 from aiperf_operator.controllers.job.observer import Observation
 from aiperf_operator.controllers.job.state import Job, State
 from aiperf_operator.controllers.job.status import Action, Obstacle
 from aiperf_operator.workload.options import WorkloadOptions
+from aiperf_operator.workload.pod import CONTAINER
 from aiperf_operator.workload.render import render
 from controller_runtime.kinds import JOB
 from controller_runtime.meta import format_time, merge_patch
@@ -84,3 +87,28 @@ def test_the_monitor_stops_a_run_at_its_timeout_and_not_before():
     workloads = [(JOB, {"metadata": {"name": "aiperf-bench", "uid": "w"}, "spec": {}})]
     early, due = (decide_chores(running, workloads, [], NOW + seconds) for seconds in (59, 60))
     assert (early.stop, early.look_again_at, due.stop.reason) == (None, NOW + 60, "TimedOut")
+
+
+def test_the_monitor_is_woken_for_every_job_that_has_a_chore():
+    stop = {"reason": "TimedOut", "message": "", "time": format_time(0)}
+    statuses = [
+        {},
+        {"stop": stop},
+        {"retries": 1, "workload": WORKLOAD | {"name": "next", "uid": "next"}},
+        {"workload": WORKLOAD | {"workerPods": 2}},
+        {"phase": "Failed", "completionTime": format_time(0)},
+    ]
+    leader = {
+        "metadata": {"name": "leader", "labels": {WORKLOAD_LABEL: "aiperf-bench"}},
+        "spec": {"nodeName": "node"},
+        "status": {"phase": "Running", "containerStatuses": [{"name": CONTAINER, "state": {"running": {}}}]},
+    }
+    workload = {"metadata": {"name": "aiperf-bench", "uid": "w"}, "spec": {}, "status": {"failed": 1}}
+    launched = LAUNCHED | {"admissionTime": format_time(NOW)}
+    woken = []
+    for status, spec in itertools.product(statuses, [{}, {"cancel": True}, {"timeoutSeconds": 60}]):
+        each = job(launched | status, **spec)
+        has_a_chore = decide_chores(each, [(JOB, workload)], [leader], NOW) != Chores(None, [], [], None)
+        woken.append(may_have_chores(each.stored))
+        assert woken[-1] == has_a_chore, (status, spec)
+    assert woken.count(False) == 1

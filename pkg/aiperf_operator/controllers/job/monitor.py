@@ -3,19 +3,19 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from aiperf_operator.api.job_status import Stop
+from aiperf_operator.api.job_status import TERMINAL_PHASES, Stop
 from aiperf_operator.controllers.job.diagnosis import explain_lost_worker
 from aiperf_operator.controllers.job.launch import delete_support
 from aiperf_operator.controllers.job.state import Job, State
 from aiperf_operator.controllers.job.status import CANCELLED, Draft, Ending
-from aiperf_operator.controllers.stores import BY_JOB, Stores
+from aiperf_operator.controllers.stores import BY_JOB, Stores, job_key
 from aiperf_operator.kinds import AIPERF_JOB
 from aiperf_operator.workload import observed
 from aiperf_operator.workload.render import workload_name
-from controller_runtime import Kind, Manager, Object, Result, Rule
+from controller_runtime import Key, Kind, Manager, Object, Result, Rule
 from controller_runtime.errors import NotFound
 from controller_runtime.kinds import JOB, POD
-from controller_runtime.meta import format_time, is_deleting, key_of, parse_time, uid_of
+from controller_runtime.meta import format_time, is_deleting, key_of, parse_time, status_of, uid_of
 
 RBAC = (Rule(POD, "patch"),)
 
@@ -24,9 +24,8 @@ LINGER_SECONDS = 10
 
 @dataclass(frozen=True)
 class Chores:
-    stop: (
-        Stop | None
-    )  # recorded first, so that the reconciler never mistakes a stopped pod for an evicted one
+    # Recorded first, so that the reconciler never mistakes a stopped pod for an evicted one.
+    stop: Stop | None
     pods_to_stop: list[Object]
     workloads_to_delete: list[tuple[Kind, Object]]
     look_again_at: float | None
@@ -35,6 +34,9 @@ class Chores:
 class Monitor:
     def __init__(self, manager: Manager, stores: Stores) -> None:
         self._client, self._clock, self._stores = manager.client, manager.clock, stores
+
+    def jobs_to_check(self, child: Object) -> list[Key]:
+        return [key for key in job_key(child) if (job := self._stores.jobs.get(key)) and may_have_chores(job)]
 
     async def reconcile(self, job: Job, stored: Object) -> Result | None:
         if is_deleting(stored) or job.state in (State.NEW, State.ENDED_ELSEWHERE):
@@ -54,6 +56,15 @@ class Monitor:
                 await delete_support(client, uid, key_of(workload), observed.spec_hash(workload), one_pod)
                 await client.delete(kind, workload)  # last: while it exists, a new manager will finish this
         return Result(chores.look_again_at and chores.look_again_at - self._clock.now())
+
+
+def may_have_chores(stored: Object) -> bool:
+    """Most changes are of jobs that simply run, and this spares the monitor from reading those."""
+    spec, status = stored.get("spec", {}), status_of(stored)
+    may_be_stopped = spec.get("cancel") or spec.get("timeoutSeconds") or status.get("stop")
+    may_lose_a_worker = (status.get("workload") or {}).get("workerPods")
+    may_have_leftovers = status.get("phase") in TERMINAL_PHASES or status.get("retries")
+    return bool(may_be_stopped or may_lose_a_worker or may_have_leftovers)
 
 
 def decide_chores(job: Job, workloads: list[tuple[Kind, Object]], pods: list[Object], now: float) -> Chores:

@@ -1,6 +1,6 @@
 """Our capacity search beside NVIDIA's, on drawn servers whose true capacity is known.
 
-python -m hack.bench.search [--servers N] [--raced N] [--first-seed N]
+python -m hack.bench.search [--servers N] [--raced N] [--first-seed N] [--only concurrency|rate]
 """
 
 import argparse
@@ -112,12 +112,13 @@ def main() -> None:
     parser.add_argument(
         "--raced", type=int, default=200, help="of them, those that NVIDIA's planners get too"
     )
+    parser.add_argument("--only", type=Kind, choices=Kind)
     args = parser.parse_args()
     with rivals.engine(tool("aiperf").resolve().with_name("python")) as ask:
         typical = [typical_case(number, Kind.USERS) for number in range(len(TYPICAL))]
         everyone = (*rivals.PLANNERS, rivals.ADAPTIVE_SCALE)
         print_typical([race(f"typical-{case.seed}", case, case.truth, ask, everyone) for case in typical])
-        for kind in Kind:
+        for kind in [args.only] if args.only else Kind:
             races: list[Race] = []
             for seed in range(args.first_seed, args.first_seed + args.servers):
                 case, users = drawn_case(seed, kind), drawn_case(seed, Kind.USERS).truth

@@ -22,6 +22,8 @@ BEYOND = 1.5  # how far outside the searched range the capacity may lie, as a po
 STEEPNESS = np.append(np.geomspace(0.1, 50, 20), [200, 1e6])  # the last is a cliff
 USUAL_STEEPNESS, USUAL_RATE_STEEPNESS, STEEPNESS_SPREAD = 1.0, 2.5, 1.4
 RAREST_STEEPNESS, CLIFF = 0.1, 1.5  # the odds of these, where those of the usual one are 1
+# A steep figure is a queue's, whose tail rare bursts make. A gentle one loses less in a short run.
+DISCOUNT_SHARE = np.interp(np.log(STEEPNESS), np.log([2, 10]), [0.45, 1.7])
 RUN_NOISE, RUN_NOISE_ODDS = np.array([0.006, 0.025, 0.1]), np.array([0.75, 0.18, 0.07])
 MISFIT, MISFIT_GROWTH = 0.15, 0.15  # of a prediction, and more for each unit of distance
 # The density of an excess that has levelled off, of one of which only the side is right, and of any at all.
@@ -80,7 +82,7 @@ def _on_grid(edges: Array, evidence: Evidence) -> Belief:
 def _without_a_curve(middles: Array, widths: Array, evidence: Evidence) -> Array:
     log_odds = np.zeros_like(middles)
     if evidence.top_rate:
-        position, blur = evidence.top_rate
+        position, blur, _ = evidence.top_rate
         variance = blur**2 + widths**2 / 12
         log_odds += np.log(_student((middles - position) ** 2, variance))
     for each in evidence.sightings:
@@ -93,9 +95,9 @@ def _without_a_curve(middles: Array, widths: Array, evidence: Evidence) -> Array
 def _fit(middles: Array, widths: Array, readings: Sequence[Reading], is_rate: bool) -> Array:
     """The odds of each capacity and steepness. The axes are: reading, capacity, steepness, noise."""
     rows = [(*each.place, each.excess, each.scatter**2 / each.samples) for each in readings]
-    position, blur, excess, sampling = np.array(rows).T[:, :, None, None, None]
+    position, blur, discount, excess, sampling = np.array(rows).T[:, :, None, None, None]
     steepness, width = STEEPNESS[:, None], widths[:, None, None]
-    distance = position - middles[:, None, None]
+    distance = position + discount * (1 - DISCOUNT_SHARE[:, None]) - middles[:, None, None]
     growth = steepness * np.expm1(distance)
     predicted = _curve(growth, is_rate)
     misfit = MISFIT + MISFIT_GROWTH * np.abs(distance) + width / (3 * np.abs(distance) + width)

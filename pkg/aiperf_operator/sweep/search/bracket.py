@@ -78,7 +78,7 @@ class Bracket:
             return None
         if seen.unmeasurable and len(seen.unmeasurable) == len(set(self._tried)):
             return Wish(axis.lo, False)
-        if self._middle < self._span[0] and not self._passing:
+        if self._middle < self._span[0] and not (self._passing or self._a_scout_passed(axis.lo)):
             return self._try_the_lowest()
         lower = self._candidate()
         is_vague = self._odds_right(lower.load) < WORTH_CONFIRMING or self._is_unexplored(lower)
@@ -211,6 +211,10 @@ class Bracket:
         return (
             self._refute(lowest, is_enough=True) if lowest.load in self._tried else Wish(lowest.load, False)
         )
+
+    def _a_scout_passed(self, load: float) -> bool:
+        scouted = self.evidence.scouted.get(load)
+        return bool(scouted and scouted.passes and not self._point(load).misses)
 
     def _confirm(self, load: float) -> Wish:
         if load == self._axis.hi and self._doubt() > 2 * RATE_WIDTH:  # no limit is in sight

@@ -40,6 +40,7 @@ class Place(NamedTuple):
 
     position: float
     blur: float = 1e-6  # the standard error of that
+    discount: float = 0  # by which it was lowered, as a short run flatters
 
 
 class Reading(NamedTuple):
@@ -172,7 +173,7 @@ class Evidence:
             bias = (
                 BURST_BIAS / math.sqrt(figures.total) + TURN_BIAS * math.sqrt(_in_flight(run)) / figures.total
             )
-            return Place(math.log(served) - bias, RATE_BLUR / math.sqrt(figures.total))
+            return Place(math.log(served) - bias, RATE_BLUR / math.sqrt(figures.total), bias)
         return Place(math.log(served), UNSETTLED_BLUR) if run.finding(Flaw.NOT_SETTLED) else None
 
     def _scatter(self, limit: Limit, run: Run) -> float:

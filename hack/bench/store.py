@@ -44,9 +44,16 @@ async def main() -> None:
         for index in range(RUNS):
             fields = {"labels": {"series": "nightly"}, "created_at": START + 600 * index}
             store_job(store, f"team-{index % 10}", f"nightly-{index}", None, **fields)
-        command = [str(OUR_COMMAND), "results-server", f"--store={store}", f"--bind-address=127.0.0.1:{port}"]
+        service_command = [str(OUR_COMMAND), "results-server", f"--bind-address=127.0.0.1:{port}"]
         headers = {"Authorization": f"Bearer {place.plane.token}"}
-        for start in ("With no index", "With its index"):
+        starts = {  # as a URL, the folder is used as a bucket is, less the network
+            "A volume with no index": store,
+            "A volume with its index": store,
+            "A bucket with no index": store.as_uri(),
+            "A bucket with a copy of its index": store.as_uri(),
+        }
+        for start, location in starts.items():
+            command = [*service_command, f"--store={location}"]
             started = time.perf_counter()
             with place.process(command) as service:
                 async with aiohttp.ClientSession(f"http://127.0.0.1:{port}", headers=headers) as session:

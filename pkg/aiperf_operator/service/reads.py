@@ -126,8 +126,9 @@ async def send_file(request: web.Request, store: RunStore, record: RunRecord) ->
     response.content_length = file.size
     await response.prepare(request)
     if request.method != "HEAD":
-        async for chunk in store.stream(record.key, file):
-            await response.write(chunk)
+        with suppress(ConnectionError):  # the reader left
+            async for chunk in store.stream(record.key, file):
+                await response.write(chunk)
     return response
 
 

@@ -36,7 +36,7 @@ async def inputs(tmp_path):
     runs = RunStore(bucket := Bucket(str(tmp_path / "store")), 2**32)
     await runs.load()
     yield InputStore(bucket, runs)
-    runs.close()
+    await runs.close()
 
 
 async def put(inputs, key, offset, content):

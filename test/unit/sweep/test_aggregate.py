@@ -225,9 +225,9 @@ def test_a_search_has_a_csv_of_its_answers():
             {},
             lambda v, _: measured() if v.values[CONCURRENCY] == 1 else failed("ErrorRateExceeded"),
             "Succeeded",
-            (5, 0),
+            (6, 0),
         ),
-        (search(), {}, lambda *_: failed("ErrorRateExceeded"), "Failed", (4, 0)),
+        (search(), {}, lambda *_: failed("ErrorRateExceeded"), "Failed", (5, 0)),
     ],
 )
 def test_outcomes(sweep, policy, server, phase, counts):

@@ -140,18 +140,18 @@ class RunIndex:
         with self._using() as db:
             db.execute(f"DELETE FROM runs WHERE {_IS_KEY}", _key(key))
 
-    def entry(self, key: RunKey) -> RunEntry | None:
+    def entry(self, key: RunKey, default_days: int | None) -> RunEntry | None:
         row, _ = self.row_and_version(key)
-        return next(iter(self.entries([row])), None)
+        return next(iter(self.entries([row], default_days)), None)
 
     def row_and_version(self, key: RunKey) -> tuple[int, str | None]:
         with self._using() as db:
             found = db.execute(f"SELECT id, version FROM runs WHERE {_IS_KEY}", _key(key)).fetchone()
         return found or (0, None)
 
-    def entries(self, rows: Iterable[int]) -> list[RunEntry]:
+    def entries(self, rows: Iterable[int], default_days: int | None) -> list[RunEntry]:
         """Those that are still there."""
-        return [RunEntry.model_validate_json(each) for each in self.entries_as_json(rows, None)]
+        return [RunEntry.model_validate_json(each) for each in self.entries_as_json(rows, default_days)]
 
     def entries_as_json(self, rows: Iterable[int], default_days: int | None) -> list[bytes]:
         """With `ttlDays` and `expiresAt`, which are not kept in an entry as they depend on the default."""

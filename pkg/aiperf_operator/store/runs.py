@@ -71,13 +71,11 @@ class RunStore:
 
     async def entries(self, hits: list[Hit]) -> AsyncIterator[list[RunEntry]]:
         """A few at a time, without those that were deleted meanwhile."""
-        for start in range(0, len(hits), ENTRIES_AT_ONCE):
-            rows = (hit.row for hit in hits[start : start + ENTRIES_AT_ONCE])
-            yield [self._with_retention(entry) for entry in self._index.entries(rows)]
-            await asyncio.sleep(0)
+        async for some in self.entries_as_json(hits):
+            yield [RunEntry.model_validate_json(each) for each in some]
 
     async def entries_as_json(self, hits: list[Hit]) -> AsyncIterator[list[bytes]]:
-        """The same, each with its `expiresAt`. For a long list, this is several times as quick."""
+        """The same unparsed, each with its `expiresAt`."""
         for start in range(0, len(hits), ENTRIES_AT_ONCE):
             rows = (hit.row for hit in hits[start : start + ENTRIES_AT_ONCE])
             yield self._index.entries_as_json(rows, self.retention_days)
@@ -102,14 +100,13 @@ class RunStore:
         return None
 
     def entry(self, key: RunKey) -> RunEntry | None:
-        entry = self._index.entry(key)
-        return entry and self._with_retention(entry)
+        return self._index.entry(key, self.retention_days)
 
     async def expire(self, gates: Iterable[Selector]) -> None:
         """A run stays past its date while one of `gates`, or a stored run's gate, would choose it."""
         await self.checked.wait()
         for row in await self._index.expired(time.time(), self.retention_days, gates):
-            for entry in self._index.entries([row]):
+            for entry in self._index.entries([row], self.retention_days):
                 await self.delete(entry.key)
                 log.info("A run expired", run=entry.key.path)
 
@@ -296,7 +293,3 @@ class RunStore:
         await self._records.write(record)
         if record.ended_at:
             self._room.release(record.key)
-
-    def _with_retention(self, entry: RunEntry) -> RunEntry:
-        entry.ttl_days = entry.ttl_days or self.retention_days
-        return entry

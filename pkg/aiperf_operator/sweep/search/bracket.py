@@ -21,9 +21,8 @@ UNDER, OVER = 0.045, 0.025
 AIM_UNDER = 0.012  # a load at the very capacity would miss every other run
 # A miss is seen this near above the answer. One run of random arrivals keeps its rate only to a few percent.
 WIDTH, RATE_WIDTH = 0.05, 0.2
-CLEAR_MISS = (
-    0.08  # a rate that is nearer the capacity takes longer to miss again than a higher one to miss twice
-)
+# A rate that is nearer the capacity takes longer to miss again than a higher one to miss twice.
+CLEAR_MISS = 0.08
 RUN_ERROR, ROUGH_ERROR = 0.018, 0.08  # what a confirming probe's sampling may add, and at most a rate scout's
 SHORT_RUN_ERROR = 0.01  # common to all probes, so more of them do not lessen it
 

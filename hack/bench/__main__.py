@@ -5,19 +5,23 @@ import subprocess
 import sys
 
 BENCHMARKS = (
-    *("operators", "scale", "pods", "transfer", "commands", "sweep", "search"),
-    *(
-        "gate",
-        "views",
-        "handover",
-        "scrape",
-        "tune",
-        "bottleneck",
-        "window",
-        "store",
-        "release",
-        "neighbours",
-    ),
+    "operators",
+    "scale",
+    "pods",
+    "transfer",
+    "commands",
+    "sweep",
+    "search",
+    "gate",
+    "views",
+    "handover",
+    "scrape",
+    "tune",
+    "bottleneck",
+    "window",
+    "store",
+    "release",
+    "neighbours",
 )
 
 parser = argparse.ArgumentParser(prog="python -m hack.bench", description=__doc__)

@@ -8,15 +8,16 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
 from aiperf_operator.kinds import AIPERF_JOB
 from controller_runtime import Change, Client, Kind, Object, Selection, Store, configure_logging, load_config
-from controller_runtime.envtest import ControlPlane, ManagedProcess
+from controller_runtime.envtest import ControlPlane, ManagedProcess, free_port
 from controller_runtime.informer import Informer
 from controller_runtime.kinds import NAMESPACE, SERVICE_ACCOUNT
 from controller_runtime.meta import controller_of, key_of, status_of
@@ -36,6 +37,13 @@ SPEC = {
         "phases": [{"name": "profiling", "type": "concurrency", "concurrency": 8, "requests": 100}],
     },
 }
+
+
+@dataclass(frozen=True)
+class Operator:
+    manager: ManagedProcess
+    service: ManagedProcess
+    service_port: int
 
 
 class Arena:
@@ -58,6 +66,20 @@ class Arena:
             log=self.folder / "operator.log",
             env={**os.environ, "KUBECONFIG": str(self.kubeconfig), **env},
         )
+
+    @contextmanager
+    def operator(self, *namespaces: str) -> Iterator["Operator"]:
+        """For these namespaces alone, with an empty store."""
+        only, port = [f"--namespace={each}" for each in namespaces], free_port()
+        serving = [f"--bind-address=127.0.0.1:{port}", f"--admin-port={free_port()}"]
+        store = f"--store={self.folder / namespaces[0]}"
+        with (
+            self.process([OUR_COMMAND, "results-server", *only, *serving, store]) as service,
+            self.process(
+                [OUR_COMMAND, "manager", *only, f"--results-url=http://127.0.0.1:{port}"]
+            ) as manager,
+        ):
+            yield Operator(manager, service, port)
 
     def requests(self) -> list[str]:
         """The verb of each request that the operator has made, from the audit log."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import select
 import signal
 import statistics
 import time
@@ -9,11 +10,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from aiperf_operator.kinds import AIPERF_JOB, AIPERF_SWEEP
+from aiperf_operator.service.uploads import REQUESTS_A_POD
 from controller_runtime import Key, Kind, Object
-from controller_runtime.envtest import free_port
 from controller_runtime.kinds import JOB
 from controller_runtime.meta import status_of
-from hack.bench.arena import OUR_COMMAND, SPEC, Arena, Stopwatch, arena, memory_mib
+from hack.bench.arena import SPEC, Arena, Stopwatch, arena, memory_mib
+from hack.bench.pod_upload import stall_uploads, start_run
 from hack.bench.simulation import BENCHMARK
 from hack.cluster.shell import REPOSITORY
 
@@ -26,6 +28,7 @@ ROWS = [{"text": f"Prompt {number} of this large inline dataset"} for number in 
 class Burden:
     name: str
     resources: list[tuple[Kind, Object]] = field(default_factory=list)
+    stalling_pods: int = 0
     hangs_the_service: bool = False
 
 
@@ -55,6 +58,7 @@ BURDENS = (
         "A job of 2^63 - 1 requests",
         [(AIPERF_JOB, {"benchmark": BENCHMARK | {"profiling": {"concurrency": 1, "requests": 2**63 - 1}}})],
     ),
+    Burden("3 pods whose uploads all stall", stalling_pods=3),
     Burden("The results service hangs", hangs_the_service=True),
 )
 
@@ -92,21 +96,15 @@ async def time_tenant(tenant: Tenant, before_cancels: Callable[[], None]) -> lis
 
 
 async def measure(place: Arena, number: int, burden: Burden) -> str:
-    noisy, timed, port = f"noisy-{number}", f"timed-{number}", free_port()
-    for namespace in (noisy, timed):
+    noisy, timed = f"noisy-{number}", f"timed-{number}"
+    stalling, stalled = [f"{noisy}-{pod}" for pod in range(burden.stalling_pods)], []
+    for namespace in (noisy, timed, *stalling):
         await place.new_namespace(namespace)
-    only = [f"--namespace={noisy}", f"--namespace={timed}"]
-    store = [f"--store={place.folder / timed}", f"--bind-address=127.0.0.1:{port}"]
-    with (
-        place.process(
-            [OUR_COMMAND, "results-server", *only, f"--admin-port={free_port()}", *store]
-        ) as service,
-        place.process([OUR_COMMAND, "manager", *only, f"--results-url=http://127.0.0.1:{port}"]) as manager,
-    ):
+    with place.operator(noisy, timed, *stalling) as operator:
 
         def hang_the_service() -> None:  # only now, as no run starts while its results could be lost
             if burden.hangs_the_service:
-                os.kill(service.pid, signal.SIGSTOP)
+                os.kill(operator.service.pid, signal.SIGSTOP)
 
         async with place.stopwatch(timed, JOB) as watch:
             tenant = Tenant(place, timed, watch)
@@ -114,10 +112,17 @@ async def measure(place: Arena, number: int, burden: Burden) -> str:
             for index, (kind, spec) in enumerate(burden.resources):
                 metadata = {"namespace": noisy, "name": f"burden-{index}"}
                 await place.client.create(kind, {"metadata": metadata, "spec": spec})
+            for namespace in stalling:
+                plan = await start_run(place, namespace)
+                stalled += await asyncio.to_thread(stall_uploads, plan, REQUESTS_A_POD)
             times = await time_tenant(tenant, hang_the_service)
-        os.kill(service.pid, signal.SIGCONT)
+        os.kill(operator.service.pid, signal.SIGCONT)
+        if select.select(stalled, [], [], 0)[0]:
+            raise RuntimeError("an upload was answered, so it did not stall")
+        for connection in stalled:
+            connection.close()
         cells = [f"{statistics.median(each):.2f} ({max(each):.2f})" for each in times]
-        return f"| {burden.name} | {' | '.join(cells)} | {memory_mib(manager):.0f} |"
+        return f"| {burden.name} | {' | '.join(cells)} | {memory_mib(operator.manager):.0f} |"
 
 
 async def main() -> None:

@@ -19,6 +19,7 @@ REQUESTS = {
     "Overview, last page": "/ui/?page=99999",
     "Search": "/ui/?q=nightly-7+completed",
     "Search that finds nothing": "/ui/?q=nothing",
+    "Search for a label that every run has": "/ui/?q=series=nightly",
     "History of a label": "/ui/history?namespace=team-0&label=series=nightly",
     "List of one name": "/api/v1/namespaces/team-0/aiperfjobs/nightly-0/runs",
     "List of a namespace, 100 runs": "/api/v1/namespaces/team-0/aiperfjobs?limit=100",

@@ -14,9 +14,8 @@ import orjson
 
 from aiperf_operator.kinds import AIPERF_JOB, AIPERF_SWEEP
 from controller_runtime import Object, Selection
-from controller_runtime.envtest import free_port
 from controller_runtime.meta import key_of, status_of
-from hack.bench.arena import OUR_COMMAND, Arena, arena, cpu_seconds, memory_mib
+from hack.bench.arena import Arena, arena, cpu_seconds, memory_mib
 from hack.bench.simulation import BENCHMARK
 from hack.cluster.shell import REPOSITORY
 
@@ -60,14 +59,10 @@ async def play_jobs(place: Arena, namespace: str, runs: int) -> list[float]:
 
 
 async def measure(place: Arena, runs: int) -> str:
-    namespace, port = f"runs-{runs}", free_port()
+    namespace = f"runs-{runs}"
     await place.new_namespace(namespace)
-    only = f"--namespace={namespace}"
-    store = [f"--store={place.folder / namespace}", f"--bind-address=127.0.0.1:{port}"]
-    with (
-        place.process([OUR_COMMAND, "results-server", only, f"--admin-port={free_port()}", *store]),
-        place.process([OUR_COMMAND, "manager", only, f"--results-url=http://127.0.0.1:{port}"]) as manager,
-    ):
+    with place.operator(namespace) as operator:
+        manager = operator.manager
         await asyncio.sleep(3)
         cpu, started = cpu_seconds(manager), time.perf_counter()
         sweep = await place.client.create(

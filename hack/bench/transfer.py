@@ -4,53 +4,21 @@ import asyncio
 import hashlib
 import random
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import aiohttp
 
-from aiperf_operator.api.names import UPLOAD_AUDIENCE
-from aiperf_operator.workload.pod import PLAN_FILE
 from aiperf_runner.measure.figures import Figures
 from aiperf_runner.outcome import Outcome
 from aiperf_runner.plan import Plan
 from aiperf_runner.scrub import Scrubber
 from aiperf_runner.upload import Uploader
-from controller_runtime import Selection
 from controller_runtime.envtest import free_port
-from controller_runtime.kinds import CONFIG_MAP, JOB, POD, SERVICE_ACCOUNT
-from controller_runtime.meta import uid_of
-from hack.bench.arena import OUR_COMMAND, Arena, arena
+from hack.bench.arena import OUR_COMMAND, arena
+from hack.bench.pod_upload import start_run
 from hack.cluster.shell import REPOSITORY
 
 FILE = "profile_export.jsonl"
-
-
-async def start_run(place: Arena, namespace: str) -> Plan:
-    """A job with a pod, and the plan of its runner."""
-    await place.new_namespace(namespace)
-    async with place.stopwatch(namespace, JOB) as watch:
-        await place.apply(namespace, ["job"])
-        await watch.when("job")
-    [workload], [config_map] = [
-        await place.client.list(kind, Selection(namespace)) for kind in (JOB, CONFIG_MAP)
-    ]
-    template = workload["spec"]["template"]
-    metadata = template["metadata"] | {"namespace": namespace, "name": "pod"}
-    pod = await place.client.create(
-        POD, {"metadata": metadata, "spec": template["spec"] | {"serviceAccountName": "default"}}
-    )
-    bound = {"apiVersion": "v1", "kind": "Pod", "name": "pod", "uid": uid_of(pod)}
-    request = {"spec": {"audiences": [UPLOAD_AUDIENCE], "boundObjectRef": bound}}
-    reply = await place.client.request(
-        "POST", SERVICE_ACCOUNT.path(namespace, "default", "token"), body=request
-    )
-    (place.folder / "token").write_text(reply["status"]["token"])
-    (place.folder / PLAN_FILE).write_text(config_map["data"][PLAN_FILE])
-    plan = Plan.read(place.folder / PLAN_FILE)
-    return replace(
-        plan, results=plan.results and replace(plan.results, token_file=str(place.folder / "token"))
-    )
 
 
 def upload(plan: Plan, folder: Path) -> tuple[float, float]:
@@ -104,7 +72,8 @@ async def main() -> None:
                 "|\n|---|---|---|---|---|"
             )
             for megabytes in (1, 6000):
-                plan = await start_run(place, f"size-{megabytes}")
+                await place.new_namespace(namespace := f"size-{megabytes}")
+                plan = await start_run(place, namespace)
                 with (place.folder / FILE).open("wb") as file:
                     file.writelines(block for _ in range(megabytes))
                 up, commit = await asyncio.to_thread(upload, plan, place.folder)

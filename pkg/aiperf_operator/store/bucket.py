@@ -3,8 +3,8 @@
 import asyncio
 import os
 import shutil
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import aclosing, contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
@@ -95,8 +95,8 @@ class Bucket:
         """Never mixes two versions. A bucket keeps no old one, so there a replaced object is a StoreError."""
         with _failures():
             if self._folder:  # an open file keeps its bytes when another takes its name
-                with await asyncio.to_thread((self._folder / path).open, "rb") as file:
-                    while chunk := await asyncio.to_thread(file.read, CHUNK_BYTES):
+                async with aclosing(chunks_of(self._folder / path)) as chunks:
+                    async for chunk in chunks:
                         yield chunk
                 return
             # In ranges, each its own request: one long download would outlast the client's timeout.
@@ -130,6 +130,12 @@ class Bucket:
                 await asyncio.to_thread(shutil.rmtree, self._folder / prefix)
             elif paths := [f"{prefix}/{rest}" for rest in await self.sizes(prefix)]:
                 await obstore.delete_async(self._store, paths)
+
+
+async def chunks_of(path: Path) -> AsyncGenerator[bytes, None]:
+    with await asyncio.to_thread(path.open, "rb") as file:
+        while chunk := await asyncio.to_thread(file.read, CHUNK_BYTES):
+            yield chunk
 
 
 def _version(e_tag: str | None) -> str:

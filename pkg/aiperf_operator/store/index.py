@@ -33,12 +33,14 @@ CREATE TABLE runs (
 CREATE INDEX by_uid ON runs (uid);
 CREATE INDEX by_run_id ON runs (run_id);
 CREATE INDEX by_time ON runs (created_at, scope, judged, passed, words);
+CREATE INDEX by_scope ON runs (scope, created_at);
 CREATE INDEX unjudged ON runs (judged) WHERE judged = 0;
 CREATE TABLE entries (run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE, packed_json BLOB);
 CREATE TABLE labels (
-    key TEXT, value TEXT, run INTEGER REFERENCES runs ON DELETE CASCADE, PRIMARY KEY (key, value, run)
+    key TEXT, value TEXT, created_at REAL, id INTEGER REFERENCES runs ON DELETE CASCADE, scope TEXT,
+    PRIMARY KEY (key, value, created_at, id)
 ) WITHOUT ROWID;
-CREATE INDEX by_run ON labels (run, key);
+CREATE INDEX by_run ON labels (id, key);
 CREATE TABLE totals (scope TEXT PRIMARY KEY, runs INTEGER, size INTEGER);
 CREATE TRIGGER added AFTER INSERT ON runs BEGIN
     INSERT INTO totals VALUES (new.scope, 1, new.size)
@@ -51,6 +53,7 @@ CREATE TABLE built (identity TEXT);
 """
 _IS_KEY = "name = ? AND scope = ? AND uid = ? AND run_id = ?"
 _LIST = "(SELECT value FROM json_each(?))"
+_HAS_LABEL = "EXISTS (SELECT * FROM labels AS own WHERE own.id = runs.id AND key = ? AND value = ?)"
 
 
 class Hit(NamedTuple):
@@ -133,7 +136,8 @@ class RunIndex:
             ).lastrowid
             db.execute("INSERT INTO entries VALUES (?, ?)", [row, packed])
             db.executemany(
-                "INSERT INTO labels VALUES (?, ?, ?)", [(*label, row) for label in record.labels.items()]
+                "INSERT INTO labels SELECT ?, ?, created_at, id, scope FROM runs WHERE id = ?",
+                [(*label, row) for label in record.labels.items()],
             )
 
     def remove(self, key: RunKey) -> None:
@@ -177,7 +181,7 @@ class RunIndex:
 
     async def count(self, query: Query) -> int:
         where, values = _where(query)
-        select = f"SELECT count(*) FROM runs WHERE {where}"
+        select = f"SELECT count(*) FROM {_source(query)} WHERE {where}"
         return int(await self._in_thread(lambda db: db.execute(select, values).fetchone()[0]))
 
     async def last_runs(self, uids: Iterable[str]) -> dict[str, tuple[str, bool]]:
@@ -309,15 +313,27 @@ def _json(values: Iterable[str | int]) -> str:
 def _hits(db: sqlite3.Connection, query: Query, limit: int | None, offset: int) -> list[Hit]:
     where, values = _where(query)
     # With the `+`, SQLite sorts the few runs that another index finds, and does not walk all in order.
-    few = query.name or query.run or query.id or query.labels or query.uids or query.judged is False
-    order = f"ORDER BY {'+' if few else ''}created_at DESC LIMIT ? OFFSET ?"
-    select = f"SELECT created_at, id FROM runs WHERE {where} {order}"
+    order = f"ORDER BY {'+' if _picks_few(query) else ''}created_at DESC LIMIT ? OFFSET ?"
+    select = f"SELECT created_at, id FROM {_source(query)} WHERE {where} {order}"
     return list(map(Hit._make, db.execute(select, [*values, -1 if limit is None else limit, offset])))
+
+
+def _picks_few(query: Query) -> bool:
+    return bool(query.name or query.run or query.id or query.uids or query.judged is False)
+
+
+def _source(query: Query) -> str:
+    """A label may be on every run. Its rows repeat their run's time and scope, to be read newest first."""
+    if query.labels:
+        return "labels CROSS JOIN runs NOT INDEXED USING (id, created_at, scope)"  # so by its id alone
+    return "runs"
 
 
 def _where(query: Query) -> tuple[str, list[Any]]:
     terms: list[tuple[Any, ...]] = [("1",)]
-    if query.scopes is not None:
+    if query.scopes is not None and len(query.scopes) == 1 and not (_picks_few(query) or query.words):
+        terms.append(("scope = ?", *map("/".join, query.scopes)))
+    elif query.scopes is not None:  # the `+` leaves the choice of rows to a better index
         terms.append((f"+scope IN {_LIST}", _json(map("/".join, query.scopes))))
     if query.name:
         terms.append(("name = ?", query.name))
@@ -331,10 +347,11 @@ def _where(query: Query) -> tuple[str, list[Any]]:
         terms.append((f"uid NOT IN {_LIST}", _json(query.except_uids)))
     if query.unless_judged:
         terms.append((f"(judged OR uid NOT IN {_LIST})", _json(query.unless_judged)))
-    for label in query.labels.items():
-        terms.append(("id IN (SELECT run FROM labels WHERE key = ? AND value = ?)", *label))
+    labels = list(query.labels.items())
+    terms += [("key = ? AND value = ?", *label) for label in labels[:1]]
+    terms += [(_HAS_LABEL, *label) for label in labels[1:]]
     if query.without_label:
-        terms.append(("id NOT IN (SELECT run FROM labels WHERE key = ?)", query.without_label))
+        terms.append(("id NOT IN (SELECT id FROM labels WHERE key = ?)", query.without_label))
     terms += [("instr(words, ?)", word.lower()) for word in query.words]
     if query.judged is not None:
         terms.append((f"judged = {query.judged:d}",))

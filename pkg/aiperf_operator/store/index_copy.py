@@ -1,13 +1,11 @@
 """A copy of the index in the bucket. Without one, each new pod would have to read every record."""
 
-import asyncio
-from collections.abc import AsyncIterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import structlog
 
-from aiperf_operator.store.bucket import CHUNK_BYTES, Bucket, StoreError
+from aiperf_operator.store.bucket import Bucket, StoreError, chunks_of
 from aiperf_operator.store.index import RunIndex
 
 log = structlog.get_logger()
@@ -53,7 +51,7 @@ class IndexCopy:
             await self.outdate()
             with TemporaryDirectory() as folder:
                 await self._index.copy_to(file := Path(folder, "copy"))
-                await self._bucket.put(COPY, _chunks(file))
+                await self._bucket.put(COPY, chunks_of(file))
             if is_final:
                 await self._set(CURRENT)
         except (StoreError, OSError) as error:
@@ -62,9 +60,3 @@ class IndexCopy:
     async def _set(self, state: bytes) -> None:
         await self._bucket.put(STATE, state)
         self._state = state
-
-
-async def _chunks(path: Path) -> AsyncIterator[bytes]:
-    with await asyncio.to_thread(path.open, "rb") as file:
-        while chunk := await asyncio.to_thread(file.read, CHUNK_BYTES):
-            yield chunk

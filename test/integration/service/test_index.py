@@ -89,6 +89,8 @@ async def test_any_query_finds_what_a_scan_of_the_records_would(bucket):
         ({"except_uids": uids}, lambda run: run.uid not in uids),
         ({"unless_judged": uids}, lambda run: run.verdict or run.uid not in uids),
         ({"labels": labels[2]}, lambda run: run.labels == labels[2]),
+        ({"labels": labels[1]}, lambda run: run.labels == labels[1]),
+        ({"scopes": [("one", "aiperfjobs"), ("two", "aiperfsweeps")]}, lambda run: run.namespace == "one"),
         ({"without_label": "b"}, lambda run: "b" not in run.labels),
         ({"words": ["IGHT", "oomk"]}, lambda run: run.name != "day" and run.verdict == verdicts[2]),
         ({"judged": False}, lambda run: not run.verdict),
@@ -97,8 +99,9 @@ async def test_any_query_finds_what_a_scan_of_the_records_would(bucket):
     ]
     async with running(bucket) as store:
         for chosen in [[each] for each in filters] + [chance.sample(filters, 3) for _ in range(60)]:
-            query = Query(**{name: value for fields, _ in chosen for name, value in fields.items()})
-            wanted = [run.entry() for run in runs if all(fits(run) for _, fits in chosen)]
+            by_field = {name: (value, fits) for fields, fits in chosen for name, value in fields.items()}
+            query = Query(**{name: value for name, (value, _) in by_field.items()})
+            wanted = [run.entry() for run in runs if all(fits(run) for _, fits in by_field.values())]
             assert [run.model_dump() for run in await store.search(query)] == [r.model_dump() for r in wanted]
             assert [run.key for run in await store.search(query, 3, 2)] == [run.key for run in wanted[2:5]]
             assert await store.count(query) == len(wanted)

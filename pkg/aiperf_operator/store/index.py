@@ -32,7 +32,7 @@ CREATE TABLE runs (
     version TEXT, UNIQUE (name, scope, uid, run_id));
 CREATE INDEX by_uid ON runs (uid);
 CREATE INDEX by_run_id ON runs (run_id);
-CREATE INDEX by_time ON runs (created_at, scope, judged, passed, words);
+CREATE INDEX by_time ON runs (created_at, scope, id, judged, passed, words);
 CREATE INDEX by_scope ON runs (scope, created_at);
 CREATE INDEX unjudged ON runs (judged) WHERE judged = 0;
 CREATE TABLE entries (run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE, packed_json BLOB);
@@ -323,9 +323,9 @@ def _picks_few(query: Query) -> bool:
 
 
 def _source(query: Query) -> str:
-    """A label may be on every run. Its rows repeat their run's time and scope, to be read newest first."""
+    """A label may be on every run. Its rows repeat their run's time, so both tables are read in order."""
     if query.labels:
-        return "labels CROSS JOIN runs NOT INDEXED USING (id, created_at, scope)"  # so by its id alone
+        return "labels CROSS JOIN runs INDEXED BY by_time USING (created_at, scope, id)"
     return "runs"
 
 

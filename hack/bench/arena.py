@@ -43,7 +43,6 @@ SPEC = {
 class Operator:
     manager: ManagedProcess
     service: ManagedProcess
-    service_port: int
 
 
 class Arena:
@@ -68,7 +67,7 @@ class Arena:
         )
 
     @contextmanager
-    def operator(self, *namespaces: str) -> Iterator["Operator"]:
+    def operator(self, *namespaces: str) -> Iterator[Operator]:
         """For these namespaces alone, with an empty store."""
         only, port = [f"--namespace={each}" for each in namespaces], free_port()
         serving = [f"--bind-address=127.0.0.1:{port}", f"--admin-port={free_port()}"]
@@ -79,7 +78,7 @@ class Arena:
                 [OUR_COMMAND, "manager", *only, f"--results-url=http://127.0.0.1:{port}"]
             ) as manager,
         ):
-            yield Operator(manager, service, port)
+            yield Operator(manager, service)
 
     def requests(self) -> list[str]:
         """The verb of each request that the operator has made, from the audit log."""
